@@ -1,0 +1,373 @@
+"""The door to compiled resize: picks the instruction set, plans stages, runs threads."""
+
+import os
+from importlib import import_module
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport ceil
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdlib cimport free, malloc
+
+from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_awake, run_tasks
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, Order, Taps, identity_taps
+
+cnp.import_array()
+
+
+cdef extern from "threads.h" nogil:
+    bint has_avx512()
+    bint has_avx2()
+    bint has_neon()
+
+
+# Estimated nanoseconds of work that repay one more thread, asleep or still spinning.
+cdef double WAKE_COST = 50_000, JOIN_COST = 4_000
+
+cdef const Kernels* kernels = NULL
+cdef str chosen
+
+
+def available_isas():
+    """The instruction sets that this processor runs, best first."""
+    found = {"avx512": has_avx512(), "avx2": has_avx2(), "neon": has_neon(), "portable": True}
+    return tuple([name for name in found if found[name]])
+
+
+def use_isa(name):
+    """Choose the kernels of plans made from now on."""
+    global kernels, chosen
+    if name not in available_isas():
+        raise ValueError(
+            f"INTERPKIT_ISA={name!r} is not an instruction set that this processor runs; "
+            f"choose from {', '.join(available_isas())}"
+        )
+    module = import_module(f"interpkit._kernels.{name}")
+    kernels = <const Kernels*>PyCapsule_GetPointer(module.kernels, b"interpkit.kernels")
+    chosen = name
+
+
+def isa():
+    """Name the instruction set in use: ``avx512``, ``avx2``, ``neon`` or ``portable``."""
+    return chosen
+
+
+cdef Py_ssize_t isa_number() noexcept:
+    return <Py_ssize_t>kernels
+
+
+use_isa(os.environ.get("INTERPKIT_ISA", "").strip().lower() or available_isas()[0])
+
+
+cdef double across_cost(const Table* x, double rows, int size) noexcept:
+    """Cycles for 16 channels, roughly. Nothing here may depend on the instruction set."""
+    cdef double windows = min(ceil((16.0 * x.old / x.new + 2) * size / 64), 12.0)
+    cdef double groups = ceil(x.width * min(size, 4) / 4.0)
+    return rows * x.new * (groups * windows + x.width * (0.5 if size < 4 else 0.2) + 1)
+
+
+cdef double down_cost(const Table* y, double columns, int size) noexcept:
+    return y.new * columns * (y.width * (1.1 if size < 4 else 0.8) + 1)
+
+
+cdef struct Crew:
+    const Kernels* kernels
+    const Job* job
+    ptrdiff_t units, tasks
+    uint8_t* scratch
+
+
+cdef void run_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
+    cdef const Crew* crew = <const Crew*>argument
+    cdef ptrdiff_t each = crew.units // crew.tasks, extra = crew.units % crew.tasks
+    cdef ptrdiff_t first = task * each + min(task, extra)
+    crew.kernels.run(
+        crew.job, first, first + each + (task < extra),
+        crew.scratch + seat * crew.job.stage.scratch_size,
+    )
+
+
+cdef bint extent(cnp.ndarray array, uintptr_t* low, uintptr_t* high) noexcept:
+    """Find the addresses that an array spans, and say whether it fills them."""
+    cdef ptrdiff_t span, size = cnp.PyArray_ITEMSIZE(array)
+    cdef int d
+    low[0] = <uintptr_t>array.data
+    high[0] = low[0] + size
+    for d in range(array.ndim):
+        span = (array.shape[d] - 1) * array.strides[d]
+        low[0] += min(span, 0)
+        high[0] += max(span, 0)
+        size *= array.shape[d]
+    return high[0] - low[0] == <size_t>size
+
+
+cdef bint one_stride(cnp.ndarray array, int first, ptrdiff_t* stride) noexcept:
+    """Whether one stride walks all axes from `first` on."""
+    cdef ptrdiff_t length = 1
+    cdef int d
+    stride[0] = cnp.PyArray_ITEMSIZE(array)
+    for d in range(array.ndim - 1, first - 1, -1):
+        if array.shape[d] > 1:
+            if length == 1:
+                stride[0] = array.strides[d]
+            elif array.strides[d] != length * stride[0]:
+                return False
+            length *= array.shape[d]
+    return True
+
+
+@cython.final
+@cython.no_gc
+cdef class Step:
+    """A prepared stage, and the axes of the arrays that it runs on."""
+
+    cdef Stage stage
+    cdef const Kernels* kernels
+    cdef Taps x, y  # own the stage's tables
+    cdef int x_dim, y_dim  # y_dim is -1 for a lone row
+    cdef tuple shape  # of the result
+    cdef double cost  # nanoseconds per plane, roughly
+
+    def __dealloc__(self):
+        if self.kernels != NULL:
+            self.kernels.release(&self.stage)
+
+    cdef set_axes(self, list shape, list axes):
+        """Take one or two (dim, taps), and bring `shape` up to date."""
+        cdef Stage* stage = &self.stage
+        cdef bint skips = stage.arithmetic <= FIXED_EACH  # an axis that stays needs no pass
+        cdef Py_ssize_t after = 1
+        cdef int d
+        self.x_dim, self.x = axes[len(axes) - 1]
+        for d in range(self.x_dim + 1, len(shape)):
+            after *= <Py_ssize_t>shape[d]
+        if len(axes) == 2:
+            self.y_dim, self.y = axes[0]
+        elif (
+            after > (15 if skips else 4)
+            and not ((stage.premultiply or stage.unpremultiply) and self.x_dim == len(shape) - 2)
+        ):
+            self.y_dim, self.y, self.x = self.x_dim, self.x, None
+            self.x_dim += 1
+            after //= <Py_ssize_t>shape[self.x_dim]
+        else:
+            self.y_dim = max(range(self.x_dim), key=shape.__getitem__, default=-1)
+
+        stage.channels = after
+        stage.x.old = stage.x.new = shape[self.x_dim]
+        stage.y.old = stage.y.new = shape[self.y_dim] if self.y_dim >= 0 else 1
+        if self.x is None and not skips:
+            self.x = identity_taps(stage.x.old, self.y.table.bits)
+        if self.y is None and not skips:
+            self.y = identity_taps(stage.y.old, self.x.table.bits)
+        if self.x is not None:
+            if stage.arithmetic < BLOCK_MEAN:  # a block's width is its divisor
+                self.x.fold()
+            stage.x, stage.has_across = self.x.table, True
+            shape[self.x_dim] = stage.x.new
+        if self.y is not None:
+            if stage.arithmetic < TRUNCATED:  # the others round each tap on its own
+                self.y.fold()
+            stage.y = self.y.table
+            stage.has_down = stage.arithmetic != COPY or self.x is None
+            if self.y_dim >= 0:
+                shape[self.y_dim] = stage.y.new
+        self.shape = tuple(shape)
+
+    cdef prepare(self, Order order):
+        cdef Stage* stage = &self.stage
+        cdef int size = size_of(stage.source), lane = 8 if stage.arithmetic == DOUBLE else 4
+        cdef double rows = min(<double>stage.y.old, <double>stage.y.new * max(stage.y.width, 1))
+        cdef double first = across_cost(&stage.x, rows, size) * stage.has_across
+        cdef double second = down_cost(&stage.y, stage.x.new, lane) * stage.has_down
+        cdef double reverse = (
+            down_cost(&stage.y, stage.x.old, size) + across_cost(&stage.x, stage.y.new, lane)
+        )
+        if stage.arithmetic > FIXED_EACH or not (stage.has_across and stage.has_down):
+            stage.across_first = stage.has_across
+        elif order == CHEAPEST:
+            stage.across_first = first + second <= reverse
+        else:
+            stage.across_first = order == ACROSS_FIRST
+        if stage.has_across and not stage.across_first:
+            first, second = reverse, 0
+        self.cost = (first + second) * stage.channels / (64 if stage.arithmetic else 256 / size)
+        self.kernels = kernels
+        if not kernels.prepare(stage):
+            raise MemoryError("no memory for the tables of this resize")
+
+    cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
+        cdef const Stage* stage = &self.stage
+        cdef Job job
+        cdef Crew crew
+        cdef uintptr_t low, high
+        cdef ptrdiff_t planes = 1, length
+        cdef int d, n = 0
+        if not one_stride(source, self.x_dim + 1, &job.source_channel):
+            source = cnp.PyArray_NewCopy(source, cnp.NPY_CORDER)
+            job.source_channel = size_of(stage.source)
+        job.stage, job.dense = stage, extent(source, &low, &high)
+        job.source, job.source_end = <const uint8_t*>source.data, <const uint8_t*>high
+        job.target = <uint8_t*>target.data
+        job.source_pixel = stage.channels * size_of(stage.source)
+        if stage.x.old > 1:
+            job.source_pixel = source.strides[self.x_dim]
+        job.source_row = source.strides[self.y_dim] if self.y_dim >= 0 else 0
+        job.target_row = target.strides[self.y_dim] if self.y_dim >= 0 else 0
+        for d in range(self.x_dim):
+            length = source.shape[d]
+            if d == self.y_dim or length == 1:
+                continue
+            planes *= length
+            if (
+                n and job.source_step[n - 1] == length * source.strides[d]
+                and job.target_step[n - 1] == length * target.strides[d]
+            ):
+                job.shape[n - 1] *= length
+            else:
+                job.shape[n] = length
+                n += 1
+            job.source_step[n - 1], job.target_step[n - 1] = source.strides[d], target.strides[d]
+        job.dims = n
+
+        cdef double worth = self.cost * planes / JOIN_COST
+        if threads == 1 or worth < 2:
+            threads = 1
+        else:
+            if not keep_awake(self.cost * planes):
+                worth = self.cost * planes / WAKE_COST
+            threads = min(threads or default_threads(), <int>MAX_THREADS)
+            threads = <int>max(min(<double>threads, worth), 1.0)
+        # Several tasks per thread even out a late start, but each band primes its own ring.
+        crew.tasks = 1 if threads == 1 else threads * (4 if worth > 16 * threads else 1)
+        job.bands = min((crew.tasks + planes - 1) // planes, (stage.y.new + 3) // 4)
+        job.bands = max(job.bands, (stage.y.new + BAND - 1) // BAND if stage.strip_count > 1 else 1)
+        crew.kernels, crew.job = self.kernels, &job
+        crew.units = planes * job.bands * stage.strip_count
+        crew.tasks = min(crew.tasks, crew.units)
+        threads = min(threads, crew.tasks)
+        cdef void* memory = malloc(threads * stage.scratch_size + 63)
+        if memory == NULL:
+            raise MemoryError("no working memory for this resize")
+        crew.scratch = <uint8_t*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
+        with nogil:
+            run_tasks(run_task, &crew, crew.tasks, threads)
+        free(memory)
+
+cdef ptrdiff_t BAND = int(os.environ.get("K_BAND", 100000))
+
+cdef bint keep_awake(double cost) noexcept:
+    return is_awake()
+
+
+@cython.final
+@cython.no_gc
+cdef class Plan:
+    """Everything that one resize of one shape and element type needs. Read-only once made."""
+
+    cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads):
+        """Fill `target`. Unless it is `fresh`, it may have any layout or overlap `source`."""
+        cdef Step step
+        cdef cnp.ndarray result
+        cdef Py_ssize_t i, last = len(self.steps) - 1
+        if not (cnp.PyArray_ISALIGNED(source) and cnp.PyArray_ISNOTSWAPPED(source)):
+            source = source.astype(source.dtype.newbyteorder("="))
+        if self.channel_dim >= 0:
+            source, fresh = np.moveaxis(source, self.channel_dim, -1), False
+            target = np.moveaxis(target, self.channel_dim, -1)
+        result = source
+        for i in range(last + 1):
+            step = self.steps[i]
+            if i < last:
+                result = np.empty(step.shape, f"u{size_of(step.stage.target)}")
+            elif cnp.PyArray_ISNOTSWAPPED(target) and (fresh or takes(target, source, step.x_dim)):
+                result = target
+            else:
+                result = np.empty(step.shape, target.dtype.newbyteorder("="))
+            step.run(source, result, threads)
+            source = result
+        if result is not target:
+            np.copyto(target, result)
+        for index, value in self.fills:
+            target[index] = value
+
+
+cdef bint takes(cnp.ndarray target, cnp.ndarray source, int x_dim) noexcept:
+    """Whether kernels can write straight to `target` while they read `source`."""
+    cdef uintptr_t source_low, source_high, low, high
+    cdef ptrdiff_t stride
+    extent(source, &source_low, &source_high)
+    extent(target, &low, &high)
+    return (
+        (high <= source_low or source_high <= low) and cnp.PyArray_ISALIGNED(target)
+        and one_stride(target, x_dim, &stride) and stride == cnp.PyArray_ITEMSIZE(target)
+    )
+
+
+cdef list fills_for(list axes, value):
+    """The ranges of outputs that have no taps. They lie at the ends of an axis."""
+    cdef list fills = []
+    cdef Taps taps
+    cdef Py_ssize_t low, high
+    for dim, taps in axes:
+        low, high = 0, taps.table.new
+        while low < high and taps.table.count[low] == 0:
+            low += 1
+        while low < high and taps.table.count[high - 1] == 0:
+            high -= 1
+        for part in slice(low), slice(high, None):
+            fills.append(((slice(None),) * dim + (part,), value))
+    return fills
+
+
+def growth(list group):
+    return np.prod([<double>(<Taps>taps).table.new / (<Taps>taps).table.old for _, taps in group])
+
+
+cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
+    """Plan `recipe` on axes `dims` of a source of `shape`. `alpha_dim` is -1 for no alpha."""
+    cdef Plan plan = Plan.__new__(Plan)
+    cdef Arithmetic arithmetic = recipe.arithmetic
+    cdef Element between = F32 if arithmetic == SINGLE else F64 if arithmetic else element
+    cdef Py_ssize_t i, alpha = 0
+    cdef Step step
+    cdef Taps taps
+    cdef list axes = [], groups
+    plan.steps, plan.fills, plan.channel_dim = [], (), -1
+    if alpha_dim >= 0 and arithmetic != COPY:
+        alpha = shape[alpha_dim]
+        if alpha_dim < len(shape) - 1:
+            plan.channel_dim = alpha_dim
+            shape.append(shape.pop(alpha_dim))
+            dims = [dim - (dim > alpha_dim) for dim in dims]
+    for i in range(len(dims)):
+        taps = recipe.taps[i]
+        if arithmetic > FIXED_EACH or not taps.is_identity():
+            axes.append((dims[i], taps))
+    if recipe.fill is not None:
+        plan.fills = tuple(fills_for(axes, recipe.fill))
+
+    # Axes go two at a time, and those that shrink the array most go first.
+    groups = [axes[max(i - 2, 0):i] for i in range(len(axes), 0, -2)]
+    if len(groups) > 1:
+        groups.sort(key=growth)
+    for i in range(len(groups)):
+        step = Step.__new__(Step)
+        step.stage.arithmetic = arithmetic
+        step.stage.source = step.stage.target = between
+        if i == 0:
+            step.stage.source, step.stage.premultiply = element, alpha
+        if i == len(groups) - 1:
+            step.stage.target, step.stage.unpremultiply = element, alpha
+        step.set_axes(shape, groups[i])
+        step.prepare(recipe.order)
+        plan.steps.append(step)
+        plan.size += step.stage.table_size
+        for taps in step.x, step.y:
+            plan.size += 0 if taps is None else taps.size()
+    return plan

@@ -1,0 +1,1 @@
+"""Resize loops, written once and compiled once per instruction set."""

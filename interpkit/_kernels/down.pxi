@@ -1,0 +1,280 @@
+# The pass between rows: each output is a weighted sum of whole runs of memory. The runs
+# are rows of the ring or of the source, or the pixels of one row when those are wide.
+
+cdef enum:
+    HELD = 4  # up to this many taps stay in registers along a row
+
+
+cdef struct Down:
+    const Pass* step
+    const uint8_t* base  # run k is at base + (k & mask) * stride
+    ptrdiff_t stride, mask
+    const ptrdiff_t* first  # each output's first run
+    ptrdiff_t y0, y1
+    uint8_t* target  # of y0
+    ptrdiff_t target_stride
+    ptrdiff_t length  # elements in a run
+
+
+cdef struct Runs:
+    # The taps of one output.
+    const uint8_t* base
+    ptrdiff_t stride, mask, first, count
+    const uint8_t* weights
+    const uint8_t* held_runs[HELD]
+    vec held_weights[HELD]
+
+
+cdef inline const uint8_t* run_at(const Runs* runs, ptrdiff_t k) noexcept nogil:
+    return runs.base + ((runs.first + k) & runs.mask) * runs.stride
+
+
+cdef inline vec weight_at(const Runs* runs, ptrdiff_t k, Element reads) noexcept nogil:
+    if reads == F64:
+        return splat_64((<const int64_t*>runs.weights)[k])
+    return splat_32((<const int32_t*>runs.weights)[k])
+
+
+cdef inline vec take(const uint8_t* p, ptrdiff_t partial) noexcept nogil:
+    return load_part(p, partial) if partial else load(p)
+
+
+cdef inline vec weigh_run(
+    const uint8_t* p, vec weight, int loop, Element reads, ptrdiff_t partial
+) noexcept nogil:
+    cdef vec v
+    if loop == LOOP_PAIR:
+        return mul_high_i16(take(p, partial), weight)
+    if loop == LOOP_INT32:
+        return mul_32(take(p, partial), weight)
+    if reads == U8:
+        v = to_f32(widen_u8(load_part(p, partial) if partial else load_quarter(p)))
+    elif size_of(reads) == 2:
+        v = load_part(p, partial) if partial else load_half(p)
+        v = to_f32(widen_u16(v) if reads == U16 else widen_i16(v))
+    else:
+        v = take(p, partial)
+    return mul_real(v, weight, reads)
+
+
+cdef inline int down_lanes(int loop, Element reads) noexcept nogil:
+    if loop == LOOP_DOT:
+        return VECTOR
+    return VECTOR // 2 if loop == LOOP_PAIR else VECTOR // 8 if reads == F64 else LANES
+
+
+cdef inline void add_run(
+    vec* sums, const Runs* runs, ptrdiff_t k, bint first, ptrdiff_t x,
+    int loop, Element reads, int held, int vectors, ptrdiff_t partial,
+) noexcept nogil:
+    cdef const uint8_t* p
+    cdef vec weight, term
+    cdef int v
+    if loop == LOOP_REAL_REVERSED:
+        k = (held if held else runs.count) - 1 - k
+    p = (runs.held_runs[k] if held else run_at(runs, k)) + x * size_of(reads)
+    weight = runs.held_weights[k] if held else weight_at(runs, k, reads)
+    for v in range(vectors):
+        term = weigh_run(
+            p + v * down_lanes(loop, reads) * size_of(reads),
+            weight, loop, reads, partial * size_of(reads),
+        )
+        if first:
+            sums[v] = term
+        elif loop == LOOP_PAIR:
+            sums[v] = add_16(sums[v], term)
+        elif loop == LOOP_INT32:
+            sums[v] = add_32(sums[v], term)
+        else:
+            sums[v] = add_real(sums[v], term, reads)
+
+
+cdef inline void down_vectors(
+    uint8_t* target, const Runs* runs, const Pass* step, ptrdiff_t x,
+    int loop, Element reads, Element writes, int held, int vectors, ptrdiff_t partial,
+) noexcept nogil:
+    """Sum and store 1 or 4 vectors from element x, or `partial` elements."""
+    cdef vec sums[4]
+    cdef vec scale
+    cdef ptrdiff_t k
+    cdef int v
+    add_run(sums, runs, 0, True, x, loop, reads, held, vectors, partial)
+    for k in range(1, held if held else runs.count):
+        add_run(sums, runs, k, False, x, loop, reads, held, vectors, partial)
+
+    target += x * size_of(writes)
+    partial *= size_of(writes)
+    if writes == F32 or writes == F64:
+        for v in range(vectors):
+            put(target + v * VECTOR, sums[v], VECTOR, partial)
+        return
+    for v in range(vectors):
+        if loop == LOOP_PAIR:
+            sums[v] = shr_u16(add_16(sums[v], splat_16(2)), 2)
+        elif loop != LOOP_INT32:
+            sums[v] = round_f32(sums[v])
+        elif step.shift:
+            sums[v] = shr_i32(add_32(sums[v], half_unit(step.shift)), step.shift)
+        else:
+            scale = splat_32(float_bits(step.scale))
+            sums[v] = round_f32(mul_f32(to_f32(sums[v]), scale))
+    if loop == LOOP_PAIR and vectors == 1:
+        put(target, order_2(pack_u8(sums[0], sums[0])), VECTOR // 2, partial)
+    elif loop == LOOP_PAIR:
+        store(target, order_2(pack_u8(sums[0], sums[1])))
+        store(target + VECTOR, order_2(pack_u8(sums[2], sums[3])))
+    elif vectors == 1:
+        put_integers(target, sums[0], writes, partial)
+    elif writes == U8:
+        store(target, narrow_8(sums[0], sums[1], sums[2], sums[3]))
+    else:
+        store(target, narrow_16(sums[0], sums[1], writes))
+        store(target + VECTOR, narrow_16(sums[2], sums[3], writes))
+
+
+cdef inline void down_row(
+    uint8_t* target, Runs* runs, const Pass* step, ptrdiff_t length,
+    int loop, Element reads, Element writes, int held,
+) noexcept nogil:
+    cdef ptrdiff_t lanes = down_lanes(loop, reads), x = 0
+    cdef int k
+    for k in range(held):
+        runs.held_runs[k] = run_at(runs, k)
+        runs.held_weights[k] = weight_at(runs, k, reads)
+    if length < lanes:
+        down_vectors(target, runs, step, 0, loop, reads, writes, held, 1, length)
+        return
+    while x + 4 * lanes <= length:
+        down_vectors(target, runs, step, x, loop, reads, writes, held, 4, 0)
+        x += 4 * lanes
+    while x < length:
+        down_vectors(target, runs, step, min(x, length - lanes), loop, reads, writes, held, 1, 0)
+        x += lanes
+
+
+cdef inline void interleave(
+    vec* pixels, const Runs* runs, ptrdiff_t k, ptrdiff_t x, ptrdiff_t partial
+) noexcept nogil:
+    """Put DOT_TAPS runs side by side in each lane. Those past the count have no weight."""
+    cdef vec rows[4]
+    cdef vec low, high
+    cdef int t
+    for t in range(DOT_TAPS):
+        rows[t] = take(run_at(runs, min(k + t, runs.count - 1)) + x, partial)
+    low, high = zip_low_8(rows[0], rows[1]), zip_high_8(rows[0], rows[1])
+    if DOT_TAPS == 2:
+        pixels[0], pixels[1] = zip_low_8(low, zero()), zip_high_8(low, zero())
+        pixels[2], pixels[3] = zip_low_8(high, zero()), zip_high_8(high, zero())
+    else:
+        rows[0], rows[1] = zip_low_8(rows[2], rows[3]), zip_high_8(rows[2], rows[3])
+        pixels[0], pixels[1] = zip_low_16(low, rows[0]), zip_high_16(low, rows[0])
+        pixels[2], pixels[3] = zip_low_16(high, rows[1]), zip_high_16(high, rows[1])
+
+
+cdef inline vec dot_vector(
+    const Runs* runs, ptrdiff_t x, int shift, int digits, ptrdiff_t partial
+) noexcept nogil:
+    cdef vec pixels[4]
+    cdef vec parts[4][MAX_DIGITS]
+    cdef vec weight
+    cdef ptrdiff_t k = DOT_TAPS, word = 0
+    cdef int v, d
+    interleave(pixels, runs, 0, x, partial)
+    for d in range(digits):
+        weight = weight_at(runs, d, U8)
+        for v in range(4):
+            parts[v][d] = dot(zero() if d else half_unit(shift), pixels[v], weight)
+    while k < runs.count:
+        interleave(pixels, runs, k, x, partial)
+        word += digits
+        for d in range(digits):
+            weight = weight_at(runs, word + d, U8)
+            for v in range(4):
+                parts[v][d] = dot(parts[v][d], pixels[v], weight)
+        k += DOT_TAPS
+    for v in range(4):
+        pixels[v] = shr_i32(join_digits(parts[v], digits), shift)
+    return pack_u8(pack_i16(pixels[0], pixels[1]), pack_i16(pixels[2], pixels[3]))
+
+
+cdef inline void dot_row(
+    uint8_t* target, const Runs* runs, ptrdiff_t length, int shift, int digits
+) noexcept nogil:
+    cdef ptrdiff_t x = 0, at
+    if length < VECTOR:
+        store_part(target, dot_vector(runs, 0, shift, digits, length), length)
+        return
+    while x < length:
+        at = min(x, length - VECTOR)
+        store(target + at, dot_vector(runs, at, shift, digits, 0))
+        x += VECTOR
+
+
+cdef inline void down_loop(
+    const Down* call, int loop, Element reads, Element writes, int digits
+) noexcept nogil:
+    cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
+    cdef ptrdiff_t y, length = call.length, target_stride = call.target_stride
+    cdef const ptrdiff_t* first = call.first
+    cdef uint8_t* target = call.target
+    cdef Runs runs
+    runs.base, runs.stride, runs.mask = call.base, call.stride, call.mask
+    for y in range(call.y0, call.y1):
+        runs.first, runs.count = first[y], step.count[y]
+        runs.weights = step.weights + y * step.words * step.word_size
+        if loop == LOOP_COPY:
+            memcpy(target, run_at(&runs, 0), length * size_of(writes))
+        elif runs.count == 0:
+            memset(target, 0, length * size_of(writes))
+        elif loop == LOOP_DOT:
+            dot_row(target, &runs, length, step.shift, digits)
+        elif runs.count == 2:
+            down_row(target, &runs, &step, length, loop, reads, writes, 2)
+        elif runs.count == 4 and loop != LOOP_PAIR:
+            down_row(target, &runs, &step, length, loop, reads, writes, 4)
+        else:
+            down_row(target, &runs, &step, length, loop, reads, writes, 0)
+        target += target_stride
+
+
+cdef inline void down_real(const Down* call, Element reads) noexcept nogil:
+    cdef Element writes = call.step.writes
+    if writes == F32:
+        down_loop(call, LOOP_REAL, reads, F32, 0)
+    elif reads != F32:
+        down_loop(call, LOOP_REAL, reads, reads, 0)
+    elif writes == U8:
+        down_loop(call, LOOP_REAL, F32, U8, 0)
+    elif writes == U16:
+        down_loop(call, LOOP_REAL, F32, U16, 0)
+    else:
+        down_loop(call, LOOP_REAL, F32, I16, 0)
+
+
+cdef void down(const Down* call) noexcept nogil:
+    cdef const Pass* step = call.step
+    if step.loop == LOOP_COPY:
+        down_loop(call, LOOP_COPY, step.reads, step.writes, 0)
+    elif step.loop == LOOP_PAIR:
+        down_loop(call, LOOP_PAIR, I16, U8, 0)
+    elif step.loop == LOOP_INT32:
+        down_loop(call, LOOP_INT32, I32, U8, 0)
+    elif step.loop == LOOP_REAL_REVERSED:
+        down_loop(call, LOOP_REAL_REVERSED, F32, U8, 0)
+    elif step.loop == LOOP_DOT:
+        if step.digits == 1:
+            down_loop(call, LOOP_DOT, U8, U8, 1)
+        elif step.digits < MAX_DIGITS:
+            down_loop(call, LOOP_DOT, U8, U8, 2)
+        else:
+            down_loop(call, LOOP_DOT, U8, U8, MAX_DIGITS)
+    elif step.reads == U8:
+        down_real(call, U8)
+    elif step.reads == U16:
+        down_real(call, U16)
+    elif step.reads == I16:
+        down_real(call, I16)
+    elif step.reads == F32:
+        down_real(call, F32)
+    else:
+        down_loop(call, LOOP_REAL, F64, F64, 0)

@@ -1,0 +1,57 @@
+# What the across and down loops share: the kinds of sum, and results from lanes.
+
+cdef enum Loop:
+    LOOP_COPY
+    LOOP_PAIR   # two taps in 16-bit lanes
+    LOOP_DOT    # uint8 pixels, and weights cut into digits, in 32-bit lanes
+    LOOP_INT32  # down only
+    LOOP_REAL
+    LOOP_REAL_REVERSED  # down only
+
+
+cdef inline vec add_real(vec a, vec b, Element element) noexcept nogil:
+    return add_f64(a, b) if element == F64 else add_f32(a, b)
+
+
+cdef inline vec mul_real(vec a, vec b, Element element) noexcept nogil:
+    return mul_f64(a, b) if element == F64 else mul_f32(a, b)
+
+
+cdef inline vec half_unit(int shift) noexcept nogil:
+    return splat_32((1 << shift) >> 1)
+
+
+cdef inline vec join_digits(const vec* sums, int digits) noexcept nogil:
+    cdef vec total = sums[0]
+    cdef int d
+    for d in range(1, digits):
+        total = add_32(total, shl_32(sums[d], d * DIGIT_BITS))
+    return total
+
+
+cdef inline vec narrow_16(vec a, vec b, Element element) noexcept nogil:
+    return order_2(pack_u16(a, b) if element == U16 else pack_i16(a, b))
+
+
+cdef inline vec narrow_8(vec a, vec b, vec c, vec d) noexcept nogil:
+    return order_4(pack_u8(pack_i16(a, b), pack_i16(c, d)))
+
+
+cdef inline void put(uint8_t* p, vec v, ptrdiff_t size, ptrdiff_t partial) noexcept nogil:
+    """Store `size` bytes, or `partial` bytes if the whole row is shorter than that."""
+    if partial:
+        store_part(p, v, partial)
+    elif size == VECTOR:
+        store(p, v)
+    else:
+        store_part(p, v, size)
+
+
+cdef inline void put_integers(
+    uint8_t* p, vec v, Element element, ptrdiff_t partial
+) noexcept nogil:
+    """Store int32 lanes as `element`, saturating."""
+    if element == U8:
+        put(p, narrow_8(v, v, v, v), LANES, partial)
+    else:
+        put(p, narrow_16(v, v, element), 2 * LANES, partial)

@@ -1,0 +1,11 @@
+from libc.stddef cimport ptrdiff_t
+
+cdef enum:
+    MAX_THREADS = 256
+
+# (argument, task number, seat); no two threads of one job share a seat.
+ctypedef void (*Task)(void*, ptrdiff_t, int) noexcept nogil
+
+cpdef int default_threads() noexcept
+cdef bint is_awake() noexcept nogil
+cdef void run_tasks(Task task, void* argument, ptrdiff_t tasks, int threads) noexcept nogil

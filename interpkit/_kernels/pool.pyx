@@ -1,0 +1,133 @@
+"""A small thread pool that starts lazily and survives fork.
+
+The caller works too, and waits only for workers that took a seat, so a job is never held
+up by a thread that is slow to wake. One job has the pool at a time; others run alone.
+"""
+
+from libc.stdlib cimport getenv, strtol
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+
+cdef extern from "threads.h" nogil:
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_mutex_init(pthread_mutex_t*, void*)
+    int pthread_mutex_lock(pthread_mutex_t*)
+    int pthread_mutex_unlock(pthread_mutex_t*)
+    int pthread_cond_init(pthread_cond_t*, void*)
+    int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
+    int pthread_cond_signal(pthread_cond_t*)
+    int pthread_atfork(void*, void*, void (*)() noexcept nogil)
+    int sched_yield()
+    ptrdiff_t atomic_get(ptrdiff_t*)
+    ptrdiff_t atomic_add(ptrdiff_t*, ptrdiff_t)
+    ptrdiff_t atomic_swap(ptrdiff_t*, ptrdiff_t)
+    bint atomic_replace(ptrdiff_t*, ptrdiff_t, ptrdiff_t)
+    void spin_hint()
+    long usable_processors()
+    bint start_thread(void* (*)(void*) noexcept nogil)
+
+
+cdef double SPIN_SECONDS = 50e-6  # long enough to bridge back-to-back calls
+
+
+cdef struct Pool:
+    pthread_mutex_t lock
+    pthread_cond_t wake
+    ptrdiff_t busy, workers, sleepers
+    ptrdiff_t seats     # still open for the current job
+    ptrdiff_t finished  # workers that took a seat and have left it
+    ptrdiff_t next_task, tasks
+    Task task
+    void* argument
+
+
+cdef Pool pool
+
+
+cdef void reset() noexcept nogil:
+    # Also the child's side of a fork, where no worker exists and any lock may be held.
+    pthread_mutex_init(&pool.lock, NULL)
+    pthread_cond_init(&pool.wake, NULL)
+    pool.busy = pool.workers = pool.sleepers = pool.seats = 0
+
+
+reset()
+pthread_atfork(NULL, NULL, reset)
+
+
+cpdef int default_threads() noexcept:
+    """The processors that this thread may run on, capped by ``OMP_NUM_THREADS``."""
+    cdef const char* text = getenv("OMP_NUM_THREADS")
+    cdef long wanted = strtol(text, NULL, 10) if text else 0
+    cdef long usable = min(max(usable_processors(), 1), <long>MAX_THREADS)
+    return min(wanted, usable) if wanted > 0 else usable
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
+cdef void drain(int seat) noexcept nogil:
+    cdef ptrdiff_t task = atomic_add(&pool.next_task, 1)
+    while task < pool.tasks:
+        pool.task(pool.argument, task, seat)
+        task = atomic_add(&pool.next_task, 1)
+
+
+cdef void* work(void* _) noexcept nogil:
+    cdef double idle_since = now()
+    cdef ptrdiff_t seat
+    while True:
+        seat = atomic_get(&pool.seats)
+        if seat > 0:
+            if atomic_replace(&pool.seats, seat, seat - 1):
+                drain(seat)
+                atomic_add(&pool.finished, 1)
+                idle_since = now()
+        elif now() - idle_since < SPIN_SECONDS:
+            spin_hint()
+        else:
+            pthread_mutex_lock(&pool.lock)
+            atomic_add(&pool.sleepers, 1)
+            if atomic_get(&pool.seats) == 0:
+                pthread_cond_wait(&pool.wake, &pool.lock)
+            atomic_add(&pool.sleepers, -1)
+            pthread_mutex_unlock(&pool.lock)
+            idle_since = now()
+
+
+cdef bint is_awake() noexcept nogil:
+    return atomic_get(&pool.sleepers) < atomic_get(&pool.workers)
+
+
+cdef void run_tasks(Task task, void* argument, ptrdiff_t tasks, int threads) noexcept nogil:
+    cdef ptrdiff_t i, seats, taken, spins = 0
+    if threads < 2 or not atomic_replace(&pool.busy, 0, 1):
+        for i in range(tasks):
+            task(argument, i, 0)
+        return
+    while pool.workers < threads - 1 and start_thread(work):
+        atomic_add(&pool.workers, 1)
+    seats = min(pool.workers, threads - 1)
+    pool.task, pool.argument, pool.tasks = task, argument, tasks
+    pool.next_task = pool.finished = 0
+    atomic_swap(&pool.seats, seats)
+    if pool.workers - atomic_get(&pool.sleepers) < seats:
+        pthread_mutex_lock(&pool.lock)
+        for i in range(seats):
+            pthread_cond_signal(&pool.wake)
+        pthread_mutex_unlock(&pool.lock)
+    drain(0)
+    taken = seats - atomic_swap(&pool.seats, 0)
+    while atomic_get(&pool.finished) < taken:
+        spins += 1
+        if spins < 1000:
+            spin_hint()
+        else:
+            sched_yield()
+    atomic_swap(&pool.busy, 0)

@@ -1,0 +1,132 @@
+# From a stage's arithmetic and taps to its loops, strips and working memory.
+
+from libc.stdlib cimport getenv, atoi
+cdef ptrdiff_t knob(const char* name, ptrdiff_t default) noexcept nogil:
+    return atoi(getenv(name)) if getenv(name) else default
+
+cdef ptrdiff_t STRIP_BYTES = knob("K_STRIP", 4096)
+cdef ptrdiff_t BATCH_BYTES = knob("K_BATCH", 8192)
+
+cdef enum:
+    MAX_BATCH = 64
+    RING_BYTES = 1 << 18  # steep reductions narrow their strips to stay near this
+
+
+cdef inline ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) noexcept nogil:
+    return (n + unit - 1) // unit * unit
+
+
+cdef inline bint fits_single(Element element) noexcept nogil:
+    """Whether the float32 loops read and write this type themselves."""
+    return element == U8 or element == U16 or element == I16 or element == F32
+
+
+cdef void choose_loops(Stage* stage) noexcept nogil:
+    cdef Arithmetic arithmetic = stage.arithmetic
+    cdef Element middle
+    stage.reads, stage.writes = stage.source, stage.target
+    stage.across.loop = LOOP_DOT
+    stage.across.scale = stage.down.scale = 1
+    if arithmetic == COPY:
+        stage.across.loop, stage.down.loop, middle = LOOP_COPY, LOOP_COPY, stage.source
+    elif arithmetic == FIXED_EACH:
+        stage.down.loop, middle = LOOP_DOT, U8
+        stage.across.shift, stage.down.shift = stage.x.bits, stage.y.bits
+    elif arithmetic == TRUNCATED:
+        stage.across.loop, stage.down.loop, middle = LOOP_PAIR, LOOP_PAIR, I16
+    elif arithmetic == FLOAT_DOWN:
+        stage.down.loop, middle = LOOP_REAL_REVERSED, F32
+        stage.down.shift = stage.x.bits + stage.y.bits
+        stage.down.scale = 1.0 / (1 << stage.down.shift)
+    elif arithmetic >= FIXED_ONCE:
+        stage.down.loop, middle = LOOP_INT32, I32
+        stage.down.shift = 2 if arithmetic == BLOCK_SHIFT else stage.x.bits + stage.y.bits
+        stage.down.scale = <float>1 / <float>(stage.x.width * stage.y.width)
+    else:
+        stage.across.loop = stage.down.loop = LOOP_REAL
+        middle = F32 if arithmetic == SINGLE else F64
+        if middle == F64 or stage.premultiply or not fits_single(stage.source):
+            stage.reads = middle
+        if middle == F64 or stage.unpremultiply or not fits_single(stage.target):
+            stage.writes = middle
+
+    stage.across.reads = stage.down.reads = stage.reads
+    stage.across.writes = stage.down.writes = stage.writes
+    if stage.has_across and stage.has_down:
+        if stage.across_first:
+            stage.across.writes = stage.down.reads = middle
+        else:
+            stage.down.writes = stage.across.reads = middle
+    # Neither test looks at the vector size, so every instruction set sums alike.
+    stage.wide = arithmetic <= FIXED_EACH and (
+        stage.channels * size_of(stage.across.reads) >= 64
+        or stage.x.new * stage.channels < 8 and stage.x.width > 64
+    )
+
+
+cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
+    """Output pixels per strip, so that tables and the ring stay in cache."""
+    cdef double pixel = stage.channels * size_of(stage.down.reads)
+    cdef double budget = STRIP_BYTES
+    cdef ptrdiff_t width, strips
+    if stage.has_down:
+        budget = min(budget, <double>RING_BYTES / stage.y.width)
+    if not stage.across_first:
+        pixel *= max(<double>stage.x.old / stage.x.new, 1.0)
+    width = max(<ptrdiff_t>(budget / pixel), 1)
+    strips = (stage.x.new + width - 1) // width
+    width = (stage.x.new + strips - 1) // strips
+    return round_up(width, 64 if width > 64 else max(16 // stage.channels, 1))
+
+
+cdef bint cut_strips(Stage* stage) noexcept nogil:
+    cdef ptrdiff_t width = strip_width(stage), i, x, columns, source = 0, reach = 0
+    cdef int windows = 1
+    cdef Strip* strip
+    stage.strip_count = (stage.x.new + width - 1) // width
+    stage.strips = <Strip*>allocate(stage, stage.strip_count * sizeof(Strip))
+    if stage.strips == NULL:
+        return False
+    for i in range(stage.strip_count):
+        strip = stage.strips + i
+        strip.x0, strip.x1 = i * width, min(i * width + width, stage.x.new)
+        strip.source0, strip.source1, strip.reach = strip.x0, strip.x1, 0
+        if stage.has_across:
+            strip.source0, strip.source1 = stage.x.old, 0
+            for x in range(strip.x0, strip.x1):
+                strip.source0 = min(strip.source0, stage.x.start[x])
+                strip.source1 = max(strip.source1, stage.x.start[x] + max(stage.x.count[x], 1))
+        if stage.has_across and not stage.wide:
+            if not build_gather(stage, strip, windows):
+                return False
+            windows = strip.windows
+        source = max(source, strip.source1 - strip.source0)
+        reach = max(reach, strip.reach)
+
+    # One more cache line keeps rows from falling in the same cache sets.
+    columns = min(width, stage.x.new) * stage.channels
+    source *= stage.channels
+    stage.source_pitch = round_up(max(source * size_of(stage.reads), reach), 64) | 64
+    stage.result_pitch = round_up(columns * size_of(stage.writes), 64)
+    if stage.across_first:
+        stage.middle_pitch = round_up(columns * size_of(stage.down.reads), 64) | 64
+    else:
+        stage.middle_pitch = round_up(max(source * size_of(stage.down.writes), reach), 64) | 64
+    return True
+
+
+cdef bint prepare(Stage* stage) noexcept nogil:
+    choose_loops(stage)
+    if not (
+        (not stage.has_across or pack_weights(stage, &stage.across, &stage.x))
+        and (not stage.has_down or pack_weights(stage, &stage.down, &stage.y))
+        and (not stage.has_down or schedule_rows(stage))
+        and cut_strips(stage)
+    ):
+        return False
+    stage.batch = min(round_up(BATCH_BYTES // stage.middle_pitch + 1, ROWS), MAX_BATCH)
+    stage.ring_rows = 1
+    while stage.has_down and stage.ring_rows < stage.y.width - 1 + stage.batch:
+        stage.ring_rows *= 2
+    stage.scratch_size = lay_out(NULL, stage, NULL)
+    return True

@@ -1,0 +1,214 @@
+/* Vector primitives: the only code that knows an instruction set.
+ *
+ * One type, `vec`, holds VECTOR bytes; a function's suffix says how it reads them.
+ * Zips and packs work inside each 16-byte half or quarter, as x86 does, and order_*
+ * puts packed results back in sequence. simd.pxd says what each primitive computes.
+ */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(IK_AVX512)
+#include <immintrin.h>
+enum { VECTOR = 64, WINDOW = 64, PARTS = 1, DOT_TAPS = 4, DIGIT_BITS = 8 };
+#define X86(name) _mm512_##name
+#elif defined(IK_AVX2)
+#include <immintrin.h>
+enum { VECTOR = 32, WINDOW = 16, PARTS = 2, DOT_TAPS = 2, DIGIT_BITS = 16 };
+#define X86(name) _mm256_##name
+#elif defined(IK_NEON)
+#include <arm_neon.h>
+enum { VECTOR = 16, WINDOW = 32, PARTS = 1, DOT_TAPS = 2, DIGIT_BITS = 16 };
+#else
+enum { VECTOR = 16, WINDOW = 128, PARTS = 1, DOT_TAPS = 2, DIGIT_BITS = 16 };
+#endif
+
+enum { LANES = VECTOR / 4, PART = VECTOR / PARTS, MAX_DIGITS = (23 + DIGIT_BITS) / DIGIT_BITS };
+
+#define FN static inline __attribute__((always_inline, unused))
+#define VECTOR_OF(type) type __attribute__((vector_size(VECTOR)))
+typedef VECTOR_OF(long long) vec;
+typedef VECTOR_OF(uint8_t) vu8;
+typedef VECTOR_OF(int8_t) vi8;
+typedef VECTOR_OF(uint16_t) vu16;
+typedef VECTOR_OF(int16_t) vi16;
+typedef VECTOR_OF(uint32_t) vu32;
+typedef VECTOR_OF(int32_t) vi32;
+typedef VECTOR_OF(float) vf32;
+typedef VECTOR_OF(double) vf64;
+
+/* ---- The same everywhere ---- */
+
+FN vec zero(void) { return (vec){0}; }
+FN vec load(const void *p) { vec v; memcpy(&v, p, VECTOR); return v; }
+FN void store(void *p, vec v) { memcpy(p, &v, VECTOR); }
+FN void prefetch(const void *p) { __builtin_prefetch(p); }
+FN vec splat_16(int16_t x) { return (vec)((vi16){0} + x); }
+FN vec splat_32(int32_t x) { return (vec)((vi32){0} + x); }
+FN vec splat_64(int64_t x) { return (vec){0} + (long long)x; }
+FN vec add_16(vec a, vec b) { return (vec)((vu16)a + (vu16)b); }
+FN vec sub_16(vec a, vec b) { return (vec)((vu16)a - (vu16)b); }
+FN vec shr_u16(vec a, int n) { return (vec)((vu16)a >> n); }
+FN vec add_32(vec a, vec b) { return (vec)((vu32)a + (vu32)b); }
+FN vec mul_32(vec a, vec b) { return (vec)((vu32)a * (vu32)b); }
+FN vec shl_32(vec a, int n) { return (vec)((vu32)a << n); }
+FN vec shr_u32(vec a, int n) { return (vec)((vu32)a >> n); }
+FN vec shr_i32(vec a, int n) { return (vec)((vi32)a >> n); }
+FN vec and_bits(vec a, vec b) { return a & b; }
+FN vec add_f32(vec a, vec b) { return (vec)((vf32)a + (vf32)b); }
+FN vec mul_f32(vec a, vec b) { return (vec)((vf32)a * (vf32)b); }
+FN vec add_f64(vec a, vec b) { return (vec)((vf64)a + (vf64)b); }
+FN vec mul_f64(vec a, vec b) { return (vec)((vf64)a * (vf64)b); }
+FN vec to_f32(vec a) { return (vec)__builtin_convertvector((vi32)a, vf32); }
+
+#if !defined(IK_AVX512)
+FN vec mul_live_f32(vec x, vec w) { return mul_f32(x, w) & (vec)((vi32)w != INT32_MIN); }
+FN vec mul_live_f64(vec x, vec w) { return mul_f64(x, w) & (vec)(w != INT64_MIN); }
+
+/* Pieces of fixed size, because a call to memcpy would spill every vector register. */
+FN void copy_short(uint8_t *to, const uint8_t *from, ptrdiff_t n) {
+    if (n < 1) __builtin_unreachable();
+    if (n >= 16) { memcpy(to, from, 16); memcpy(to + n - 16, from + n - 16, 16); }
+    else if (n >= 8) { memcpy(to, from, 8); memcpy(to + n - 8, from + n - 8, 8); }
+    else if (n >= 4) { memcpy(to, from, 4); memcpy(to + n - 4, from + n - 4, 4); }
+    else { to[0] = from[0]; to[n / 2] = from[n / 2]; to[n - 1] = from[n - 1]; }
+}
+FN vec load_part(const void *p, ptrdiff_t n) {
+#if defined(IK_AVX2)
+    if (n % 4 == 0)
+        return _mm256_maskload_epi32(p, (vec)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int)n));
+#endif
+    vec v = {0};
+    copy_short((uint8_t *)&v, p, n);
+    return v;
+}
+FN void store_part(void *p, vec v, ptrdiff_t n) { copy_short(p, (uint8_t *)&v, n); }
+#endif
+
+/* ---- x86 ---- */
+
+#if defined(X86)
+FN vec mul_high_i16(vec a, vec b) { return X86(mulhi_epi16)(a, b); }
+FN vec dot_u8_i8(vec a, vec b) { return X86(maddubs_epi16)(a, b); }
+FN vec round_f32(vec a) { return X86(cvtps_epi32)((vf32)a); }
+FN vec zip_low_8(vec a, vec b) { return X86(unpacklo_epi8)(a, b); }
+FN vec zip_high_8(vec a, vec b) { return X86(unpackhi_epi8)(a, b); }
+FN vec zip_low_16(vec a, vec b) { return X86(unpacklo_epi16)(a, b); }
+FN vec zip_high_16(vec a, vec b) { return X86(unpackhi_epi16)(a, b); }
+FN vec pack_u8(vec a, vec b) { return X86(packus_epi16)(a, b); }
+FN vec pack_i16(vec a, vec b) { return X86(packs_epi32)(a, b); }
+FN vec pack_u16(vec a, vec b) { return X86(packus_epi32)(a, b); }
+#endif
+
+#if defined(IK_AVX512)
+FN vec load_part(const void *p, ptrdiff_t n) { return _mm512_maskz_loadu_epi8(_bzhi_u64(-1, n), p); }
+FN void store_part(void *p, vec v, ptrdiff_t n) {
+    if (__builtin_constant_p(n)) memcpy(p, &v, n);
+    else _mm512_mask_storeu_epi8(p, _bzhi_u64(-1, n), v);
+}
+FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index) {
+    return _mm512_permutexvar_epi8(index, load(row + at[0]));
+}
+FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) {
+    __mmask64 mine = _mm512_testn_epi8_mask(index, _mm512_set1_epi8(-128));
+    return _mm512_mask_permutexvar_epi8(v, mine, index, load(row + at[0]));
+}
+FN vec dot(vec sum, vec pixels, vec digits) { return _mm512_dpbusd_epi32(sum, pixels, digits); }
+FN vec mul_live_f32(vec x, vec w) {
+    return (vec)_mm512_maskz_mul_ps(_mm512_cmpneq_epi32_mask(w, splat_32(INT32_MIN)), (vf32)x, (vf32)w);
+}
+FN vec mul_live_f64(vec x, vec w) {
+    return (vec)_mm512_maskz_mul_pd(_mm512_cmpneq_epi64_mask(w, splat_64(INT64_MIN)), (vf64)x, (vf64)w);
+}
+FN vec widen_u8(vec a) { return _mm512_cvtepu8_epi32(_mm512_castsi512_si128(a)); }
+FN vec widen_u16(vec a) { return _mm512_cvtepu16_epi32(_mm512_castsi512_si256(a)); }
+FN vec widen_i16(vec a) { return _mm512_cvtepi16_epi32(_mm512_castsi512_si256(a)); }
+FN vec load_half(const void *p) { return _mm512_castsi256_si512(_mm256_loadu_si256(p)); }
+FN vec load_quarter(const void *p) { return _mm512_castsi128_si512(_mm_loadu_si128(p)); }
+FN vec order_2(vec a) { return _mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7}, a); }
+FN vec order_4(vec a) {
+    return _mm512_permutexvar_epi32((vec)(vi32){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, a);
+}
+
+#elif defined(IK_AVX2)
+FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index) {
+    return _mm256_shuffle_epi8(_mm256_loadu2_m128i((const void *)(row + at[1]), (const void *)(row + at[0])), index);
+}
+FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) { return v | pick(row, at, index); }
+FN vec dot(vec sum, vec pixels, vec digits) { return add_32(sum, _mm256_madd_epi16(pixels, digits)); }
+FN vec widen_u8(vec a) { return _mm256_cvtepu8_epi32(_mm256_castsi256_si128(a)); }
+FN vec widen_u16(vec a) { return _mm256_cvtepu16_epi32(_mm256_castsi256_si128(a)); }
+FN vec widen_i16(vec a) { return _mm256_cvtepi16_epi32(_mm256_castsi256_si128(a)); }
+FN vec load_half(const void *p) { return _mm256_castsi128_si256(_mm_loadu_si128(p)); }
+FN vec load_quarter(const void *p) { return _mm256_castsi128_si256(_mm_loadl_epi64(p)); }
+FN vec order_2(vec a) { return _mm256_permute4x64_epi64(a, 0xD8); }
+FN vec order_4(vec a) { return _mm256_permutevar8x32_epi32(a, (vec)(vi32){0, 4, 1, 5, 2, 6, 3, 7}); }
+
+/* ---- 16-byte vectors ---- */
+
+#else
+FN vec load_half(const void *p) { int64_t x; memcpy(&x, p, 8); return (vec){x, 0}; }
+FN vec load_quarter(const void *p) { int32_t x; memcpy(&x, p, 4); return (vec)(vi32){x, 0, 0, 0}; }
+FN vec order_2(vec a) { return a; }
+FN vec order_4(vec a) { return a; }
+
+#if defined(IK_NEON)
+FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index) {
+    return (vec)vqtbl2q_u8(vld1q_u8_x2(row + at[0]), (uint8x16_t)index);
+}
+FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) { return v | pick(row, at, index); }
+FN vec dot(vec sum, vec pixels, vec digits) {
+    int16x8_t a = (int16x8_t)pixels, b = (int16x8_t)digits;
+    return add_32(sum, (vec)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+}
+FN vec mul_high_i16(vec a, vec b) { return (vec)vshrq_n_s16(vqdmulhq_s16((int16x8_t)a, (int16x8_t)b), 1); }
+FN vec round_f32(vec a) { return (vec)vcvtnq_s32_f32((float32x4_t)a); }
+FN vec zip_low_8(vec a, vec b) { return (vec)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b); }
+FN vec zip_high_8(vec a, vec b) { return (vec)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b); }
+FN vec zip_low_16(vec a, vec b) { return (vec)vzip1q_u16((uint16x8_t)a, (uint16x8_t)b); }
+FN vec zip_high_16(vec a, vec b) { return (vec)vzip2q_u16((uint16x8_t)a, (uint16x8_t)b); }
+FN vec pack_u8(vec a, vec b) { return (vec)vqmovun_high_s16(vqmovun_s16((int16x8_t)a), (int16x8_t)b); }
+FN vec pack_i16(vec a, vec b) { return (vec)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b); }
+FN vec pack_u16(vec a, vec b) { return (vec)vqmovun_high_s32(vqmovun_s32((int32x4_t)a), (int32x4_t)b); }
+FN vec widen_u8(vec a) { return (vec)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)a)))); }
+FN vec widen_u16(vec a) { return (vec)vmovl_u16(vget_low_u16((uint16x8_t)a)); }
+FN vec widen_i16(vec a) { return (vec)vmovl_s16(vget_low_s16((int16x8_t)a)); }
+
+#else
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "interpkit needs a little-endian processor"
+#endif
+#define EACH(type, value) type r; for (int i = 0; i < (int)(VECTOR / sizeof r[0]); i++) r[i] = (value); return (vec)r
+FN int32_t clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
+FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index) {
+    uint8_t from[VECTOR], to[VECTOR];
+    store(from, index);
+    for (int i = 0; i < VECTOR; i++) to[i] = row[at[0] + (from[i] & 127)];
+    return load(to) & (vec)((vi8)index >= 0);
+}
+FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) { return v | pick(row, at, index); }
+FN vec dot(vec sum, vec a, vec b) {
+    vec even = mul_32(a & splat_32(0xFFFF), shr_i32(shl_32(b, 16), 16));
+    return add_32(sum, add_32(even, mul_32(shr_u32(a, 16), shr_i32(b, 16))));
+}
+FN vec mul_high_i16(vec a, vec b) { EACH(vi16, ((vi16)a)[i] * ((vi16)b)[i] >> 16); }
+/* Adding 1.5 * 2^23 leaves the nearest integer in the low bits, for |a| < 2^22. */
+FN vec round_f32(vec a) { return (vec)((vu32)((vf32)a + 12582912.f) - 0x4B400000u); }
+FN vec zip_low_8(vec a, vec b) { EACH(vu8, ((vu8)(i % 2 ? b : a))[i / 2]); }
+FN vec zip_high_8(vec a, vec b) { EACH(vu8, ((vu8)(i % 2 ? b : a))[i / 2 + 8]); }
+FN vec zip_low_16(vec a, vec b) { EACH(vu16, ((vu16)(i % 2 ? b : a))[i / 2]); }
+FN vec zip_high_16(vec a, vec b) { EACH(vu16, ((vu16)(i % 2 ? b : a))[i / 2 + 4]); }
+FN vec pack_u8(vec a, vec b) { EACH(vu8, clamp(((vi16)(i < 8 ? a : b))[i % 8], 0, 255)); }
+FN vec pack_i16(vec a, vec b) { EACH(vi16, clamp(((vi32)(i < 4 ? a : b))[i % 4], -32768, 32767)); }
+FN vec pack_u16(vec a, vec b) { EACH(vu16, clamp(((vi32)(i < 4 ? a : b))[i % 4], 0, 65535)); }
+FN vec widen_u8(vec a) { EACH(vi32, ((vu8)a)[i]); }
+FN vec widen_u16(vec a) { EACH(vi32, ((vu16)a)[i]); }
+FN vec widen_i16(vec a) { EACH(vi32, ((vi16)a)[i]); }
+#endif
+
+FN vec dot_u8_i8(vec a, vec b) {
+    vu16 low = (vu16)((vi16)((vu16)b << 8) >> 8), high = (vu16)((vi16)b >> 8);
+    return (vec)(((vu16)a & 255) * low + ((vu16)a >> 8) * high);
+}
+#endif

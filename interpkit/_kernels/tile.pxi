@@ -1,0 +1,257 @@
+# One band of one strip, from source rows to target rows, a few rows at a time:
+#
+#     fetch -> [across] -> ring -> down -> [across] -> deliver
+#
+# A step with nothing to do is skipped, and its neighbour reads or writes in place.
+
+cdef enum:
+    PAGE = 4096
+
+
+cdef struct Tile:
+    const Job* job
+    const Stage* stage
+    const Strip* strip
+    const uint8_t* source  # row 0, at the strip's first source pixel
+    uint8_t* target        # row 0, at the strip's first pixel
+    ptrdiff_t source_length, length  # elements in the strip's source and target rows
+    bint packed     # source pixels and channels are adjacent
+    bint in_place   # the first pass can read the source as it is
+    bint converts   # the last pass cannot write the target as it is
+    uint8_t* spare  # one row, for packing
+    uint8_t* fetched
+    uint8_t* ring
+    uint8_t* middles
+    uint8_t* results
+
+
+cdef size_t lay_out(Tile* tile, const Stage* stage, uint8_t* scratch) noexcept nogil:
+    """Share out a thread's working memory, and return its size."""
+    cdef size_t fetched = stage.source_pitch
+    cdef size_t ring = fetched + stage.batch * stage.source_pitch
+    cdef size_t middles = ring + stage.ring_rows * (
+        stage.middle_pitch if stage.across_first else stage.source_pitch
+    )
+    cdef size_t results = middles + stage.batch * stage.middle_pitch
+    if tile != NULL:
+        tile.spare, tile.fetched, tile.ring = scratch, scratch + fetched, scratch + ring
+        tile.middles, tile.results = scratch + middles, scratch + results
+    return results + stage.batch * stage.result_pitch
+
+
+cdef void fetch(const Tile* tile, uint8_t* to, const uint8_t* row) noexcept nogil:
+    """Copy a source row, in the type that the first pass reads."""
+    cdef const Stage* stage = tile.stage
+    cdef ptrdiff_t n = tile.source_length
+    cdef uint8_t* packed = to if stage.reads == stage.source else tile.spare
+    if not tile.packed:
+        pack_row(packed, row, tile.job, tile.strip.source1 - tile.strip.source0)
+        row = packed
+    if stage.reads == stage.source:
+        if row != to:
+            memcpy(to, row, n * size_of(stage.source))
+    elif stage.reads == F32:
+        to_reals(<float*>to, row, stage.source, n)
+    else:
+        to_reals(<double*>to, row, stage.source, n)
+    if stage.premultiply:
+        apply_alpha(to, stage.reads, n, stage.premultiply, False)
+
+
+cdef void deliver(const Tile* tile, ptrdiff_t y, ptrdiff_t rows) noexcept nogil:
+    """Move rows from `results` to the target, in its type."""
+    cdef const Stage* stage = tile.stage
+    cdef ptrdiff_t r, n = tile.length
+    cdef uint8_t* result
+    cdef uint8_t* to
+    for r in range(rows):
+        result = tile.results + r * stage.result_pitch
+        to = tile.target + (y + r) * tile.job.target_row
+        if stage.arithmetic == DOUBLE_EACH:
+            settle(<double*>result, stage.target, n)
+        if stage.unpremultiply:
+            apply_alpha(result, stage.writes, n, stage.unpremultiply, True)
+        if stage.writes == F32:
+            from_reals(to, <const float*>result, stage.target, n)
+        elif stage.writes == F64:
+            from_reals(to, <const double*>result, stage.target, n)
+        else:
+            memcpy(to, result, n)
+
+
+cdef inline uint8_t* result_row(const Tile* tile, ptrdiff_t y, ptrdiff_t r) noexcept nogil:
+    if tile.converts:
+        return tile.results + r * tile.stage.result_pitch
+    return tile.target + (y + r) * tile.job.target_row
+
+
+cdef inline void find_rows(
+    const Tile* tile, const uint8_t** sources, const ptrdiff_t* numbers,
+    ptrdiff_t first, ptrdiff_t rows,
+) noexcept nogil:
+    """Point at rows for `across`, copying any whose windows would leave the array."""
+    cdef const Job* job = tile.job
+    cdef ptrdiff_t r, reach = tile.strip.reach
+    cdef ptrdiff_t rest = (tile.stage.x.old - tile.strip.source0) * job.source_pixel
+    cdef uintptr_t p
+    for r in range(rows):
+        sources[r] = tile.source + (numbers[first + r] if numbers else first + r) * job.source_row
+        p = <uintptr_t>sources[r]
+        if not tile.in_place or reach > rest and (
+            p + reach > <uintptr_t>job.source_end
+            or not job.dense and (p + reach - 1) // PAGE != (p + rest - 1) // PAGE
+        ):
+            fetch(tile, tile.fetched + r * tile.stage.source_pitch, sources[r])
+            sources[r] = tile.fetched + r * tile.stage.source_pitch
+
+
+cdef void go_across(
+    const Tile* tile, const uint8_t** sources, uint8_t** targets, ptrdiff_t rows
+) noexcept nogil:
+    cdef const Stage* stage = tile.stage
+    cdef const Pass* step = &stage.across
+    cdef ptrdiff_t r, pixel = stage.channels * size_of(step.reads)
+    cdef Across call
+    cdef Down wide
+    if stage.wide:
+        for r in range(rows):
+            wide = Down(
+                step, sources[r] - tile.strip.source0 * pixel, pixel, -1, step.start,
+                tile.strip.x0, tile.strip.x1, targets[r],
+                stage.channels * size_of(step.writes), stage.channels,
+            )
+            down(&wide)
+        return
+    for r in range(rows, round_up(rows, ROWS)):
+        sources[r], targets[r] = sources[rows - 1], targets[rows - 1]
+    call = Across(step, tile.strip, stage.channels, sources, targets, rows, 0)
+    across(&call)
+
+
+cdef void only_across(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
+    """Each output row comes from one source row."""
+    cdef const uint8_t* sources[MAX_BATCH]
+    cdef uint8_t* targets[MAX_BATCH]
+    cdef ptrdiff_t r, rows
+    while y < y1:
+        rows = min(tile.stage.batch, y1 - y)
+        find_rows(tile, sources, tile.stage.y.start, y, rows)
+        for r in range(rows):
+            targets[r] = result_row(tile, y, r)
+        go_across(tile, sources, targets, rows)
+        if tile.converts:
+            deliver(tile, y, rows)
+        y += rows
+
+
+cdef inline void fill_ring(
+    const Tile* tile, const Down* ring, ptrdiff_t fed, ptrdiff_t rows
+) noexcept nogil:
+    cdef const Stage* stage = tile.stage
+    cdef const uint8_t* sources[MAX_BATCH]
+    cdef uint8_t* slots[MAX_BATCH]
+    cdef ptrdiff_t r
+    for r in range(rows):
+        slots[r] = tile.ring + ((fed + r) & ring.mask) * ring.stride
+    if not stage.across_first:
+        for r in range(rows):
+            fetch(tile, slots[r], tile.source + stage.feed[fed + r] * tile.job.source_row)
+        return
+    find_rows(tile, sources, stage.feed, fed, rows)
+    go_across(tile, sources, slots, rows)
+    if stage.arithmetic == DOUBLE_EACH:
+        for r in range(rows):
+            settle(<double*>slots[r], stage.target, tile.length)
+
+
+cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
+    cdef const Stage* stage = tile.stage
+    cdef bint then_across = stage.has_across and not stage.across_first
+    cdef const uint8_t* sources[MAX_BATCH]
+    cdef uint8_t* targets[MAX_BATCH]
+    cdef ptrdiff_t r, rows
+    while y < y1:
+        rows = min(stage.batch, y1 - y) if then_across or tile.converts else y1 - y
+        call.y0, call.y1 = y, y + rows
+        if then_across:
+            call.target, call.target_stride = tile.middles, stage.middle_pitch
+            down(call)
+            for r in range(rows):
+                sources[r] = tile.middles + r * stage.middle_pitch
+                targets[r] = result_row(tile, y, r)
+                if stage.arithmetic == DOUBLE_EACH:
+                    settle(<double*>sources[r], stage.target, tile.source_length)
+            go_across(tile, sources, targets, rows)
+        else:
+            call.target = result_row(tile, y, 0)
+            call.target_stride = stage.result_pitch if tile.converts else tile.job.target_row
+            down(call)
+            if stage.arithmetic >= FLOAT_DOWN:
+                redo_edges(stage, tile.strip, call)
+        if tile.converts:
+            deliver(tile, y, rows)
+        y += rows
+
+
+cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
+    cdef const Stage* stage = tile.stage
+    cdef ptrdiff_t fed, rows, stop
+    cdef Down call
+    if not stage.has_down:
+        only_across(tile, y, y1)
+        return
+    call.step = &stage.down
+    call.length = tile.length if stage.across_first else tile.source_length
+    if tile.in_place and not stage.across_first:
+        call.base, call.stride, call.mask = tile.source, tile.job.source_row, -1
+        call.first = stage.y.start
+        go_down(tile, &call, y, y1)
+        return
+    call.base, call.mask, call.first = tile.ring, stage.ring_rows - 1, stage.first
+    call.stride = stage.middle_pitch if stage.across_first else stage.source_pitch
+    fed = stage.first[y]
+    while y < y1:
+        rows = min(stage.batch, stage.ready[y1 - 1] - fed)
+        if rows:
+            fill_ring(tile, &call, fed, rows)
+        fed += rows
+        stop = y
+        while stop < y1 and stage.ready[stop] <= fed:
+            stop += 1
+        go_down(tile, &call, y, stop)
+        y = stop
+
+
+cdef void run(const Job* job, ptrdiff_t unit, ptrdiff_t end, uint8_t* scratch) noexcept nogil:
+    """Compute a range of a job's units."""
+    cdef const Stage* stage = job.stage
+    cdef ptrdiff_t size = size_of(stage.source), channels = stage.channels, height = stage.y.new
+    cdef ptrdiff_t strip = unit % stage.strip_count, band = unit // stage.strip_count % job.bands
+    cdef ptrdiff_t plane = unit // stage.strip_count // job.bands, rest, index
+    cdef ptrdiff_t band_rows = (height + job.bands - 1) // job.bands
+    cdef int d
+    cdef Tile tile
+    lay_out(&tile, stage, scratch)
+    tile.job, tile.stage = job, stage
+    tile.packed = job.source_channel == size and job.source_pixel == channels * size
+    tile.in_place = tile.packed and stage.reads == stage.source and not stage.premultiply
+    tile.converts = stage.writes != stage.target or stage.unpremultiply
+    for _ in range(end - unit):
+        tile.strip = stage.strips + strip
+        tile.source = job.source + tile.strip.source0 * job.source_pixel
+        tile.target = job.target + tile.strip.x0 * channels * size_of(stage.target)
+        rest = plane
+        for d in range(job.dims - 1, -1, -1):
+            index = rest % job.shape[d] if d else rest
+            rest = rest // job.shape[d] if d else 0
+            tile.source += index * job.source_step[d]
+            tile.target += index * job.target_step[d]
+        tile.source_length = (tile.strip.source1 - tile.strip.source0) * channels
+        tile.length = (tile.strip.x1 - tile.strip.x0) * channels
+        if band * band_rows < height:
+            run_tile(&tile, band * band_rows, min(band * band_rows + band_rows, height))
+        strip += 1
+        if strip == stage.strip_count:
+            strip, band = 0, band + 1
+            if band == job.bands:
+                band, plane = 0, plane + 1

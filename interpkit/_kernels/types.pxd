@@ -1,0 +1,114 @@
+# What the core and the kernels share. Nothing here depends on the instruction set.
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint8_t
+
+
+cdef enum:
+    MAX_DIMS = 64  # NumPy's limit
+
+
+cdef enum Element:
+    U8, I8, U16, I16, F16, BF16, U32, I32, F32, U64, I64, F64, BOOL
+
+
+cdef inline int size_of(Element element) noexcept nogil:
+    if element <= I8 or element == BOOL:
+        return 1
+    return 2 if element <= BF16 else 4 if element <= F32 else 8
+
+
+cdef enum Arithmetic:
+    # Any element type.
+    COPY         # one tap, and no arithmetic
+    SINGLE       # float32 sums, tap by tap; integers round once, half to even
+    DOUBLE       # the same in float64
+    DOUBLE_EACH  # float64 sums; integers round after each pass, half away from zero
+    # uint8 alone, with integer weights that have `Table.bits` fraction bits.
+    FIXED_EACH   # round to uint8 after each pass
+    FIXED_ONCE   # int32 throughout, and one rounding
+    TRUNCATED    # two 11-bit taps: shift by 4 across, by 16 per tap down, round 2 bits
+    FLOAT_DOWN   # float32 down, last tap first; FIXED_ONCE past a row's last 8 values
+    BLOCK_MEAN   # unit weights; times float32(1 / area), but cut blocks divide
+    BLOCK_SHIFT  # the same, but whole blocks of 2x2 round half up
+
+
+cdef struct Table:
+    # Output i sums count[i] source positions from start[i]; those outside clamp.
+    ptrdiff_t old, new
+    ptrdiff_t width  # the largest count, and the row length of `weight`
+    ptrdiff_t* start
+    int* count
+    double* weight
+    int bits
+
+
+cdef struct Pass:
+    # One axis, ready for a kernel.
+    int loop
+    Element reads, writes
+    ptrdiff_t taps
+    ptrdiff_t words  # per output
+    int word_size
+    int digits
+    int shift
+    float scale
+    const ptrdiff_t* start
+    const int* count
+    uint8_t* weights
+
+
+cdef struct Strip:
+    # A range of output columns, and the tables that gather its taps.
+    ptrdiff_t x0, x1
+    ptrdiff_t source0, source1
+    ptrdiff_t reach  # bytes that windows touch, from source0
+    int windows
+    ptrdiff_t* offsets
+    uint8_t* vectors
+
+
+cdef struct Stage:
+    # A resize of two axes: y, "down" a plane, and x, "across" its rows of pixels.
+    # Set by the core:
+    Arithmetic arithmetic
+    Element source, target
+    Table x, y
+    bint has_across, has_down, across_first
+    ptrdiff_t channels
+    ptrdiff_t premultiply, unpremultiply  # channels per alpha, or 0
+    # Set by `prepare`:
+    Pass across, down
+    Element reads, writes  # by the first pass, and by the last
+    bint wide              # pixels are long enough to go across with the down loop
+    Strip* strips
+    ptrdiff_t strip_count
+    ptrdiff_t* feed   # source rows, in the order that they enter the ring
+    ptrdiff_t* first  # each output row's first place in `feed`
+    ptrdiff_t* ready  # how much of `feed` the rows up to this one need
+    ptrdiff_t batch, ring_rows
+    ptrdiff_t source_pitch, middle_pitch, result_pitch
+    size_t scratch_size, table_size
+    void* allocations
+
+
+cdef struct Job:
+    # A stage applied to arrays. Its units are planes x bands x strips; strides are bytes.
+    const Stage* stage
+    const uint8_t* source
+    const uint8_t* source_end
+    bint dense  # every byte up to source_end belongs to the source
+    ptrdiff_t source_row, source_pixel, source_channel
+    uint8_t* target
+    ptrdiff_t target_row
+    int dims
+    ptrdiff_t shape[MAX_DIMS]
+    ptrdiff_t source_step[MAX_DIMS]
+    ptrdiff_t target_step[MAX_DIMS]
+    ptrdiff_t bands
+
+
+cdef struct Kernels:
+    bint (*prepare)(Stage*) noexcept nogil  # false when out of memory
+    void (*release)(Stage*) noexcept nogil
+    void (*run)(const Job*, ptrdiff_t, ptrdiff_t, uint8_t*) noexcept nogil

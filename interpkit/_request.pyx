@@ -1,0 +1,406 @@
+"""Checks a resize's arguments, and finds or makes its plan."""
+
+import operator
+import sys
+from numbers import Real
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
+
+from interpkit._core cimport Plan, isa_number, make_plan
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport Recipe, Taps
+from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
+
+from interpkit import conventions
+
+cnp.import_array()
+
+cdef enum:
+    MAX_SOURCE_SIDE = 0x7FFFFFFF
+    MAX_RESULT_SIDE = 1 << 28
+    CACHE_PLANS = 64
+    CACHE_BYTES = 32 << 20
+
+cdef double MAX_RESULT_BYTES = 2.0 ** 38
+
+
+class DefaultMethod(str):
+    """Tells a method that was left out from one that was given."""
+
+
+DEFAULT_METHOD = DefaultMethod("linear")
+
+cdef dict named = {
+    name: getattr(conventions, name)() for name in conventions.__all__ if name.islower()
+}
+cdef tuple IMAGE_AXES = (0, 1)
+cdef dict cache = {}  # oldest first
+cdef size_t cached_bytes = 0
+
+
+cdef Py_ssize_t whole(value, str argument, given) except? -1:
+    if type(value) is not int:
+        if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
+            raise TypeError(f"{argument} takes whole numbers, not {given!r}")
+        value = operator.index(value)
+    try:
+        return value
+    except OverflowError:
+        raise ValueError(f"{argument}={given!r} is too large") from None
+
+
+cdef bint flag(value, str argument) except -1:
+    if value is not True and value is not False and value not in (0, 1):
+        raise TypeError(f"{argument} must be True or False, not {value!r}")
+    return value
+
+
+cdef tuple as_tuple(value):
+    if type(value) is tuple:
+        return value
+    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1:
+        return tuple(value)
+    return (value,)
+
+
+cdef int thread_count(threads) except -1:
+    """0 stands for the default."""
+    if threads is None:
+        return 0
+    cdef Py_ssize_t count = whole(threads, "threads", threads)
+    if count < 1:
+        raise ValueError(f"threads must be at least 1, or None, not {threads!r}")
+    return min(count, 1 << 16)
+
+
+cdef cnp.ndarray as_array(image, str argument):
+    if type(image) is cnp.ndarray:
+        return image
+    for module, kind, advice in (
+        ("torch", "Tensor", "use interpkit.torch_compat.interpolate, or pass tensor.numpy()"),
+        ("PIL.Image", "Image", "pass np.asarray(image), after converting any palette"),
+        ("numpy.ma", "MaskedArray", "its mask would be lost, so resize data and mask apart"),
+    ):
+        if isinstance(image, getattr(sys.modules.get(module), kind, ())):
+            raise TypeError(f"{argument} is a {module}.{kind}: {advice}")
+    if image is None or isinstance(image, (str, bytes)):
+        raise TypeError(f"{argument} must be an array, not {image!r}")
+    return np.asarray(image)
+
+
+cdef int element_of(cnp.ndarray array, str argument) except -1:
+    cdef int number = cnp.PyArray_TYPE(array)
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    if cnp.PyTypeNum_ISUNSIGNED(number):
+        return U8 if size == 1 else U16 if size == 2 else U32 if size == 4 else U64
+    if cnp.PyTypeNum_ISSIGNED(number):
+        return I8 if size == 1 else I16 if size == 2 else I32 if size == 4 else I64
+    if cnp.PyTypeNum_ISFLOAT(number) and size <= 8:
+        return F16 if size == 2 else F32 if size == 4 else F64
+    if number == cnp.NPY_BOOL:
+        return BOOL
+    raise TypeError(
+        f"{argument} has dtype {array.dtype}; use an integer or float type of up to 64 bits"
+    )
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Resize:
+    """A checked resize of one shape."""
+
+    cdef Convention convention
+    cdef str method
+    cdef int ndim, alpha_dim, threads
+    cdef cnp.npy_intp source_shape[MAX_DIMS]
+    cdef cnp.npy_intp result_shape[MAX_DIMS]
+    cdef Request request
+
+    def __init__(
+        self, shape, size, scale, method, convention, axes, antialias, align_corners, alpha, threads
+    ):
+        cdef tuple sides = as_tuple(shape)
+        if len(sides) > MAX_DIMS:
+            raise ValueError(f"shape has {len(sides)} axes; NumPy allows {<int>MAX_DIMS}")
+        self.ndim = len(sides)
+        for d in range(self.ndim):
+            self.source_shape[d] = whole(sides[d], "shape", shape)
+        self.parse(size, scale, method, convention, axes, antialias, align_corners, alpha, threads)
+
+    @property
+    def input_shape(self):
+        return tuple([self.source_shape[d] for d in range(self.ndim)])
+
+    @property
+    def output_shape(self):
+        return tuple([self.result_shape[d] for d in range(self.ndim)])
+
+    cdef cnp.npy_intp* shape_of(self, bint result) noexcept:
+        return &self.result_shape[0] if result else &self.source_shape[0]
+
+    cdef parse(
+        self, size, scale, method, convention, axes, antialias, align_corners, alpha, threads
+    ):
+        cdef int d
+        for d in range(self.ndim):
+            if self.source_shape[d] < 1:
+                raise ValueError(f"image is empty: its shape is {self.input_shape}")
+            self.result_shape[d] = self.source_shape[d]
+        if self.ndim == 0:
+            raise ValueError("image has shape (), so there is no axis to resize")
+        self.set_method(method, convention)
+        self.set_axes(axes)
+        self.request.antialias = self.convention.antialiases(
+            self.method, None if antialias is None else flag(antialias, "antialias")
+        )
+        self.request.align_corners = (
+            align_corners is not None and flag(align_corners, "align_corners")
+        )
+        self.set_sizes(size, scale)
+        self.alpha_dim = self.find_channels() if flag(alpha, "alpha") else -1
+        self.threads = thread_count(threads)
+
+    cdef set_method(self, method, convention):
+        found = named.get(convention) if isinstance(convention, str) else convention
+        if not isinstance(found, Convention):
+            raise ValueError(
+                f"convention={convention!r} is unknown; use {', '.join(map(repr, named))} "
+                "or an object from interpkit.conventions"
+            )
+        self.convention = found
+        own = self.convention.default_method()
+        if method is DEFAULT_METHOD:
+            method = own or "linear"
+        if not isinstance(method, str) or method not in self.convention.methods:
+            raise ValueError(
+                f"method={method!r} is not in the {self.convention.name} convention, "
+                f"which has {', '.join(self.convention.methods)}"
+            )
+        if own is not None and method != own:
+            raise ValueError(f"method={method!r} contradicts convention={convention!r}")
+        self.method = method if type(method) is str else str.__str__(method)
+
+    cdef set_axes(self, axes):
+        cdef Request* request = &self.request
+        cdef Py_ssize_t dim
+        cdef int a, place
+        own = self.convention.default_axes()
+        if axes is None:
+            axes = own
+        elif own is not None and as_tuple(axes) != own:
+            raise ValueError(f"axes={axes!r} contradicts convention={self.convention!r}")
+        if axes is None:
+            if self.ndim > 3 or self.ndim == 3 and self.source_shape[0] <= 4 < self.source_shape[2]:
+                raise ValueError(
+                    f"give axes for an image of shape {self.input_shape}: axes=(-2, -1) if "
+                    "channels come first, axes=(-3, -2) if they come last"
+                )
+            axes = 0 if self.ndim == 1 else IMAGE_AXES
+        cdef tuple dims = as_tuple(axes)
+        if not 0 < len(dims) <= self.ndim:
+            raise ValueError(f"axes={axes!r} must name 1 to {self.ndim} of the image's axes")
+        for place in range(len(dims)):
+            dim = whole(dims[place], "axes", axes)
+            if not -self.ndim <= dim < self.ndim:
+                raise ValueError(f"axes={axes!r} is out of range for shape {self.input_shape}")
+            dim += self.ndim if dim < 0 else 0
+            a = place
+            while a and request.axes[a - 1].dim >= dim:
+                if request.axes[a - 1].dim == dim:
+                    raise ValueError(f"axes={axes!r} names an axis twice")
+                request.axes[a] = request.axes[a - 1]
+                a -= 1
+            request.axes[a] = Axis(self.source_shape[dim], 0, 0, dim, place)
+            if self.source_shape[dim] > MAX_SOURCE_SIDE:
+                raise ValueError(
+                    f"image of shape {self.input_shape} is too long to resize; "
+                    f"the limit for a side is {<int>MAX_SOURCE_SIDE}"
+                )
+        request.count, request.channels = len(dims), 1
+        for a in range(request.axes[request.count - 1].dim + 1, self.ndim):
+            request.channels *= self.source_shape[a]
+
+    cdef set_sizes(self, size, scale):
+        cdef Request* request = &self.request
+        cdef Axis* axis
+        cdef double length
+        cdef int a
+        if (size is None) == (scale is None):
+            raise TypeError(f"give either size or scale, not size={size!r} and scale={scale!r}")
+        cdef str argument = "size" if scale is None else "scale"
+        given = size if scale is None else scale
+        cdef tuple values = as_tuple(given)
+        if scale is not None and len(values) == 1 and np.ndim(scale) == 0:
+            values *= request.count
+        if len(values) != request.count:
+            raise ValueError(
+                f"{argument}={given!r} needs one value for each of the {request.count} "
+                "resized axes; pass axes to choose others"
+            )
+        for a in range(request.count):
+            axis = request.axes + a
+            value = values[axis.place]
+            if scale is None:
+                axis.new = whole(value, "size", size)
+                continue
+            if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+                raise TypeError(f"scale takes numbers, not {scale!r}")
+            if not 0 < value < INFINITY:
+                raise ValueError(f"scale must be positive and finite, not {scale!r}")
+            axis.scale = min(value, 2.0 ** 62)
+            length = self.convention.length(axis.old, axis.scale)
+            axis.new = <Py_ssize_t>min(length, 2.0 ** 62)
+        self.check_sizes(argument, given)
+        self.convention.check(request, self.method)
+        self.check_sizes(argument, given)
+
+    cdef check_sizes(self, str argument, given):
+        cdef Axis* axis
+        cdef int a
+        for a in range(self.request.count):
+            axis = self.request.axes + a
+            if not 0 < axis.new <= MAX_RESULT_SIDE:
+                raise ValueError(
+                    f"{argument}={given!r} takes a side of {axis.old} to {axis.new}; "
+                    f"it must come out between 1 and {<int>MAX_RESULT_SIDE}"
+                )
+            self.result_shape[axis.dim] = axis.new
+
+    cdef int find_channels(self) except -1:
+        """The last axis that is not resized."""
+        cdef int dim = self.ndim - 1, a = self.request.count - 1
+        while a >= 0 and self.request.axes[a].dim == dim:
+            dim, a = dim - 1, a - 1
+        if dim < 0 or self.source_shape[dim] < 2:
+            raise ValueError(
+                f"alpha=True needs an axis of colours and alpha, but shape is {self.input_shape}"
+            )
+        return dim
+
+    cdef Plan new_plan(self, Element element, bint backward):
+        cdef Recipe recipe
+        cdef const cnp.npy_intp* shape = self.shape_of(backward)
+        if element == BOOL and not self.method.startswith("nearest"):
+            raise TypeError(
+                f"image has dtype bool, which method={self.method!r} cannot blend; "
+                "use a nearest method, or convert it first"
+            )
+        recipe = self.convention.recipe(&self.request, self.method, element)
+        if backward:
+            recipe.taps = [(<Taps>taps).transposed() for taps in recipe.taps]
+            recipe.arithmetic, recipe.fill = real_arithmetic(recipe, element), None
+        return make_plan(
+            recipe, [shape[d] for d in range(self.ndim)],
+            [self.request.axes[a].dim for a in range(self.request.count)], element, self.alpha_dim,
+        )
+
+    cdef Plan plan(self, Element element, bint backward):
+        global cached_bytes
+        cdef Py_ssize_t[4 + 5 * MAX_DIMS] words
+        cdef Request* request = &self.request
+        cdef size_t axes_size = request.count * sizeof(Axis)
+        words[0] = isa_number()
+        words[1] = element | backward << 8 | request.antialias << 9 | request.align_corners << 10
+        words[2], words[3] = self.alpha_dim, self.ndim
+        memcpy(words + 4, self.source_shape, self.ndim * sizeof(Py_ssize_t))
+        memcpy(words + 4 + self.ndim, request.axes, axes_size)
+        key = (
+            PyBytes_FromStringAndSize(<char*>words, (4 + self.ndim) * sizeof(Py_ssize_t) + axes_size),
+            self.method, self.convention,
+        )
+        cdef Plan plan = cache.get(key)
+        if plan is None:
+            plan = self.new_plan(element, backward)
+            if plan.size <= CACHE_BYTES and key not in cache:
+                cache[key] = plan
+                cached_bytes += plan.size
+                while len(cache) > CACHE_PLANS or cached_bytes > CACHE_BYTES:
+                    cached_bytes -= (<Plan>cache.pop(next(iter(cache)))).size
+        return plan
+
+    cdef apply(self, cnp.ndarray source, Element element, out, bint backward):
+        cdef cnp.npy_intp* shape = self.shape_of(not backward)
+        cdef cnp.ndarray target
+        cdef double size = size_of(element)
+        cdef int d
+        if out is None:
+            for d in range(self.ndim):
+                size *= shape[d]
+            if size > MAX_RESULT_BYTES:
+                raise ValueError(
+                    f"size {self.output_shape} would take {size / 2**30:.0f} GiB; "
+                    f"the limit is {MAX_RESULT_BYTES / 2**30:.0f} GiB"
+                )
+            target = empty_like(source, self.ndim, shape)
+        else:
+            target = checked_out(out, source, self.ndim, shape)
+        self.plan(element, backward).run(source, target, out is None, self.threads)
+        return target
+
+    def __call__(self, array, out=None, bint backward=False, bint bfloat16=False):
+        """Resize, or apply the transpose. With `bfloat16`, `array` holds its bits."""
+        cdef str argument = "grad" if backward else "image"
+        cdef cnp.ndarray source = as_array(array, argument)
+        cdef Element element = BF16 if bfloat16 else <Element>element_of(source, argument)
+        cdef cnp.npy_intp* shape = self.shape_of(backward)
+        if not has_shape(source, self.ndim, shape):
+            raise ValueError(
+                f"{argument} has shape {(<object>source).shape}, but this Resizer needs "
+                f"{self.output_shape if backward else self.input_shape}"
+            )
+        if backward and element not in (F16, BF16, F32, F64):
+            raise TypeError(f"grad has dtype {source.dtype}, but a gradient needs a float type")
+        if backward and self.alpha_dim >= 0:
+            raise ValueError("alpha=True is not linear, so it has no transpose")
+        return self.apply(source, element, out, backward)
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int ndim, cnp.npy_intp* shape, void* stolen_dtype, int fortran)
+    void Py_INCREF(void*)
+
+
+cdef inline cnp.ndarray empty_like(cnp.ndarray like, int ndim, cnp.npy_intp* shape):
+    Py_INCREF(<void*>cnp.PyArray_DESCR(like))
+    return PyArray_Empty(ndim, shape, <void*>cnp.PyArray_DESCR(like), 0)
+
+
+cdef inline bint has_shape(cnp.ndarray array, int ndim, const cnp.npy_intp* shape) noexcept:
+    return array.ndim == ndim and cnp.PyArray_CompareLists(array.shape, <cnp.npy_intp*>shape, ndim)
+
+
+cdef cnp.ndarray checked_out(out, cnp.ndarray like, int ndim, const cnp.npy_intp* shape):
+    if not isinstance(out, cnp.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if not has_shape(out, ndim, shape):
+        wanted = tuple([shape[d] for d in range(ndim)])
+        raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
+    if not cnp.PyArray_EquivArrTypes(out, like):
+        raise TypeError(f"out has dtype {out.dtype}, but the result has {like.dtype}")
+    if not cnp.PyArray_ISWRITEABLE(out):
+        raise ValueError("out is read-only")
+    return out
+
+
+def resize_array(
+    image, size, scale, method, convention, axes, antialias, align_corners, alpha, out, threads
+):
+    cdef cnp.ndarray source = as_array(image, "image")
+    cdef Element element = <Element>element_of(source, "image")
+    cdef Resize resize = Resize.__new__(Resize)
+    resize.ndim = source.ndim
+    memcpy(resize.source_shape, source.shape, source.ndim * sizeof(cnp.npy_intp))
+    resize.parse(size, scale, method, convention, axes, antialias, align_corners, alpha, threads)
+    return resize.apply(source, element, out, False)
+
+
+def cache_usage():
+    """How many plans the cache holds, and their bytes."""
+    return len(cache), cached_bytes

@@ -1,0 +1,180 @@
+"""The plain API: `resize` and `Resizer`."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from interpkit._request import DEFAULT_METHOD, Resize, resize_array
+from interpkit.conventions import Convention
+
+T = TypeVar("T", bound=np.generic)
+Size = int | Sequence[int]
+Scale = float | Sequence[float]
+
+
+def resize(
+    image: NDArray[T] | Sequence[Any],
+    size: Size | None = None,
+    *,
+    scale: Scale | None = None,
+    method: str = DEFAULT_METHOD,
+    convention: str | Convention = "opencv",
+    axes: int | Sequence[int] | None = None,
+    antialias: bool | None = None,
+    align_corners: bool = False,
+    alpha: bool = False,
+    out: NDArray[T] | None = None,
+    threads: int | None = None,
+) -> NDArray[T]:
+    """Resize an array along any of its axes.
+
+    Parameters
+    ----------
+    image : array
+        Any integer or float dtype of up to 64 bits, or bool for the nearest methods.
+    size : sequence of int, optional
+        The new length of each of `axes`, so (height, width) for an image.
+    scale : float or sequence of float, optional
+        A factor for all of `axes` or for each, in place of `size`. The convention rounds
+        the lengths. A scale and the size that it yields can sample different places.
+    method : str
+        ``nearest``, ``nearest-exact``, ``linear``, ``linear-exact``, ``cubic``, ``area``,
+        ``lanczos``, ``box`` or ``hamming``, as far as the convention has them.
+    convention : str or Convention
+        Whose result to give: ``"opencv"``, ``"torch"``, ``"pillow"``, ``"onnx"``, or an
+        object from `interpkit.conventions`.
+    axes : int or sequence of int, optional
+        Defaults to (0, 1), or (0,) for a signal. Required with four or more dimensions,
+        and with three that look like (channels, height, width).
+    antialias : bool, optional
+        Stretch the filter when reducing. The default is the library's own.
+    align_corners : bool
+        Put the centres of the corner pixels on each other, under the torch convention.
+    alpha : bool
+        Weight colours by the last channel, so that hidden colour does not bleed.
+    out : array, optional
+        Where to write. It has the result's shape and dtype, and may overlap `image`.
+    threads : int, optional
+        The most threads to use. The default follows CPU affinity and ``OMP_NUM_THREADS``.
+
+    Returns
+    -------
+    array
+        With the dtype and rank of `image`, and every axis that was not resized.
+
+    Examples
+    --------
+    >>> resize(10.0 * np.arange(7), 4)
+    array([ 3.75, 21.25, 38.75, 56.25])
+    >>> resize(np.zeros((8, 3, 375, 500), np.uint8), (224, 224), axes=(2, 3)).shape
+    (8, 3, 224, 224)
+    """
+    return resize_array(
+        image, size, scale, method, convention, axes, antialias, align_corners, alpha, out, threads
+    )
+
+
+class Resizer:
+    """A resize of one shape, checked once. Immutable, picklable and thread-safe.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        The shape of the arrays to resize. The other parameters are those of `resize`.
+
+    Examples
+    --------
+    >>> r = Resizer((5,), scale=1.5, method="nearest")
+    >>> r.output_shape
+    (8,)
+    >>> r(np.arange(5))
+    array([0, 0, 1, 2, 2, 3, 4, 4])
+    >>> r.backward(np.ones(8))
+    array([2., 1., 2., 1., 2.])
+    """
+
+    __slots__ = ("_options", "_resize")
+    _options: dict[str, Any]
+    _resize: Resize
+
+    def __init__(
+        self,
+        shape: Size,
+        size: Size | None = None,
+        *,
+        scale: Scale | None = None,
+        method: str = DEFAULT_METHOD,
+        convention: str | Convention = "opencv",
+        axes: int | Sequence[int] | None = None,
+        antialias: bool | None = None,
+        align_corners: bool = False,
+        alpha: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        checked = Resize(
+            shape, size, scale, method, convention, axes, antialias, align_corners, alpha, threads
+        )
+        options = {
+            "shape": checked.input_shape,
+            "size": _frozen(size),
+            "scale": _frozen(scale),
+            "method": None if method is DEFAULT_METHOD else method,
+            "convention": convention,
+            "axes": _frozen(axes),
+            "antialias": antialias,
+            "align_corners": align_corners or None,
+            "alpha": alpha or None,
+            "threads": threads,
+        }
+        object.__setattr__(self, "_resize", checked)
+        object.__setattr__(self, "_options", {k: v for k, v in options.items() if v is not None})
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape that this resizer takes."""
+        return self._resize.input_shape
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """The shape that it gives."""
+        return self._resize.output_shape
+
+    def __call__(
+        self, image: NDArray[T] | Sequence[Any], out: NDArray[T] | None = None
+    ) -> NDArray[T]:
+        """Resize `image`, into `out` if it is given."""
+        return self._resize(image, out)
+
+    def backward(
+        self, grad: NDArray[T] | Sequence[Any], out: NDArray[T] | None = None
+    ) -> NDArray[T]:
+        """Apply the transpose: turn the result's gradient into the image's.
+
+        `grad` has `output_shape` and a float dtype. The result has `input_shape`.
+        """
+        return self._resize(grad, out, True)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Resizer is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("a Resizer is immutable")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(self._options)
+
+    def __setstate__(self, options: dict[str, Any]) -> None:
+        Resizer.__init__(self, **options)
+
+    def __repr__(self) -> str:
+        return f"Resizer({', '.join(f'{k}={v!r}' for k, v in self._options.items())})"
+
+
+def _frozen(value: Any) -> Any:
+    """Copy a number or a sequence of them, which the caller might change later."""
+    if value is None:
+        return None
+    plain = np.asarray(value).tolist()
+    return tuple(plain) if isinstance(plain, list) else plain

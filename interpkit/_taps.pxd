@@ -1,0 +1,43 @@
+from interpkit._kernels.types cimport Arithmetic, Table
+
+
+cdef class Taps:
+    cdef Table table
+
+    cdef bint is_identity(self) noexcept
+    cdef void quantize(self, int bits, bint half_even) noexcept
+    cdef void fold(self) noexcept
+    cdef Taps transposed(self)
+    cdef size_t size(self) noexcept
+
+
+cdef Taps new_taps(Py_ssize_t old, Py_ssize_t new, double width)
+cdef Taps identity_taps(Py_ssize_t length, int bits)
+
+
+cdef enum Order:
+    CHEAPEST, ACROSS_FIRST, DOWN_FIRST
+
+
+cdef class Recipe:
+    cdef list taps  # for each resized axis, in the array's order
+    cdef Arithmetic arithmetic
+    cdef Order order
+    cdef object fill  # the value of outputs that have no taps, or None
+
+
+cdef inline Py_ssize_t floor_index(double x) noexcept nogil:
+    # Baseline x86-64 has no floor instruction, and taps are built on the clock.
+    cdef Py_ssize_t whole = <Py_ssize_t>x
+    return whole - (whole > x)
+
+
+cdef inline double round_even(double x) noexcept nogil:
+    """For |x| < 2^51: adding 1.5 * 2^52 pushes the fraction out."""
+    return (x + 6755399441055744.0) - 6755399441055744.0
+
+
+cdef inline void set_nearest(Taps taps, Py_ssize_t i, Py_ssize_t position) noexcept:
+    taps.table.start[i] = max(min(position, taps.table.old - 1), 0)
+    taps.table.count[i] = 1
+    taps.table.weight[i * taps.table.width] = 1

@@ -1,0 +1,127 @@
+"""Tables of taps: the only interface between conventions and kernels."""
+
+cimport cython
+from libc.stdlib cimport calloc, free
+
+cdef double MAX_WEIGHTS = 1 << 29  # 4 GiB of table
+
+
+@cython.final
+@cython.no_gc
+cdef class Taps:
+    """Which source positions each output of one axis sums, and with which weights."""
+
+    def __dealloc__(self):
+        free(self.table.weight)
+
+    cdef size_t size(self) noexcept:
+        return self.table.new * (8 * self.table.width + sizeof(Py_ssize_t) + sizeof(int))
+
+    cdef bint is_identity(self) noexcept:
+        cdef Table* t = &self.table
+        cdef Py_ssize_t i, k
+        if t.old != t.new:
+            return False
+        for i in range(t.new):
+            if not t.start[i] <= i < t.start[i] + t.count[i]:
+                return False
+            for k in range(t.count[i]):
+                if t.weight[i * t.width + k] != ((t.start[i] + k == i) << t.bits):
+                    return False
+        return True
+
+    cdef void quantize(self, int bits, bint half_even) noexcept:
+        """Round weights to `bits` fraction bits; halves go to even, or away from zero."""
+        cdef double* weight = self.table.weight
+        cdef double one = 1 << bits
+        cdef Py_ssize_t i, n = self.table.new * self.table.width
+        if half_even:
+            for i in range(n):
+                weight[i] = round_even(weight[i] * one)
+        else:
+            for i in range(n):
+                weight[i] = <int>(weight[i] * one + (-0.5 if weight[i] < 0 else 0.5))
+        self.table.bits = bits
+
+    cdef void fold(self) noexcept:
+        """Add the weights of positions outside the source to those of its ends."""
+        cdef Table* t = &self.table
+        cdef Py_ssize_t i, k, start, place = 0, last = t.old - 1, widest = 1
+        cdef double* weight
+        cdef double moved
+        for i in range(t.new):
+            if t.start[i] < 0 or t.start[i] + max(t.count[i], 1) > t.old:
+                start, weight = min(max(t.start[i], 0), last), t.weight + i * t.width
+                for k in range(t.count[i]):
+                    place = min(max(t.start[i] + k, 0), last) - start
+                    moved, weight[k] = weight[k], 0
+                    weight[place] += moved
+                t.start[i], t.count[i] = start, place + 1 if t.count[i] else 0
+            widest = max(widest, t.count[i])
+        if widest < t.width:
+            for i in range(t.new):
+                for k in range(widest):
+                    t.weight[i * widest + k] = t.weight[i * t.width + k]
+            t.width = widest
+
+    cdef Taps transposed(self):
+        """The taps of the gradient."""
+        cdef Table* t = &self.table
+        cdef Table* spans
+        cdef Table* back
+        cdef Py_ssize_t i, k, j, widest = 1
+        self.fold()
+        cdef Taps bounds = new_taps(t.new, t.old, 1)
+        spans = &bounds.table
+        for i in range(t.new):
+            for j in range(t.start[i], t.start[i] + t.count[i]):
+                if spans.count[j] == 0:
+                    spans.start[j] = i
+                spans.count[j] = i + 1 - spans.start[j]
+                widest = max(widest, spans.count[j])
+        cdef Taps result = new_taps(t.new, t.old, widest)
+        back = &result.table
+        for j in range(t.old):
+            # An output with no taps starts beside its neighbour, to share its windows.
+            back.start[j] = spans.start[j] if spans.count[j] or j == 0 else back.start[j - 1]
+            back.count[j] = spans.count[j]
+        for i in range(t.new):
+            for k in range(t.count[i]):
+                j = t.start[i] + k
+                back.weight[j * widest + i - back.start[j]] = t.weight[i * t.width + k]
+        return result
+
+
+cdef Taps new_taps(Py_ssize_t old, Py_ssize_t new, double width):
+    """Zeroed taps with room for `width` weights per output."""
+    if new * width > MAX_WEIGHTS:
+        raise ValueError(
+            f"resizing an axis from {old} to {new} needs {new * width:.0f} weights; "
+            f"the limit is {MAX_WEIGHTS:.0f}"
+        )
+    cdef Taps taps = Taps.__new__(Taps)
+    cdef Table* t = &taps.table
+    t.old, t.new, t.width = old, new, <Py_ssize_t>width
+    t.weight = <double*>calloc(taps.size(), 1)
+    if t.weight == NULL:
+        raise MemoryError(f"no memory for the taps of an axis of length {new}")
+    t.start = <ptrdiff_t*>(t.weight + new * t.width)
+    t.count = <int*>(t.start + new)
+    return taps
+
+
+cdef Taps identity_taps(Py_ssize_t length, int bits):
+    cdef Taps taps = new_taps(length, length, 1)
+    cdef Py_ssize_t i
+    for i in range(length):
+        set_nearest(taps, i, i)
+    taps.quantize(bits, True)
+    return taps
+
+
+@cython.final
+cdef class Recipe:
+    """What a convention asks of the kernels: taps, arithmetic and the order of passes."""
+
+    def __cinit__(self):
+        self.taps = []

@@ -1,0 +1,36 @@
+from interpkit._kernels.types cimport MAX_DIMS, Arithmetic, Element
+from interpkit._taps cimport Recipe
+
+
+cdef struct Axis:
+    Py_ssize_t old, new
+    double scale  # as the caller gave it, or 0 for a size
+    int dim       # in the array
+    int place     # in the caller's `axes`
+
+
+cdef struct Request:
+    # A checked resize. Axes are in the array's order.
+    int count
+    bint antialias, align_corners
+    Py_ssize_t channels  # elements after the last resized axis
+    Axis axes[MAX_DIMS]
+
+
+cdef class Convention:
+    cdef readonly str name
+    cdef readonly tuple methods
+    cdef dict settings
+    cdef Py_hash_t hashed
+
+    cdef define(self, str name, tuple methods, dict settings)
+    cdef object default_method(self)
+    cdef object default_axes(self)
+    cdef bint antialiases(self, str method, wanted) except -1
+    cdef check(self, Request* request, str method)
+    cdef double length(self, Py_ssize_t old, double scale) noexcept
+    cdef Recipe recipe(self, const Request* request, str method, Element element)
+
+
+cdef bint same_size(const Request* request) noexcept
+cdef Arithmetic real_arithmetic(Recipe recipe, Element element) noexcept

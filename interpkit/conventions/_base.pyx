@@ -1,0 +1,89 @@
+"""What every convention provides."""
+
+from libc.math cimport floor
+
+from interpkit._kernels.types cimport DOUBLE, F32, SINGLE, U8, size_of
+from interpkit._taps cimport Taps
+
+
+cdef class Convention:
+    """One library's way to resize: its size rule, grid, filters and rounding.
+
+    Attributes
+    ----------
+    name : str
+    methods : tuple of str
+        The values of ``method`` that it has.
+    """
+
+    cdef define(self, str name, tuple methods, dict settings):
+        """`settings` are the keyword arguments that would make this convention again."""
+        if self.name is not None:
+            raise TypeError("conventions are immutable")
+        self.name, self.methods, self.settings = name, methods, settings
+        self.hashed = hash((name, tuple(settings.items())))
+
+    cdef object default_method(self):
+        return None
+
+    cdef object default_axes(self):
+        return None
+
+    cdef bint antialiases(self, str method, wanted) except -1:
+        """Whether to antialias; `wanted` is True, False, or None for the library's habit."""
+        if wanted and method.startswith("nearest"):
+            raise ValueError(f"antialias=True needs a filter, but method is {method!r}")
+        return bool(wanted)
+
+    cdef check(self, Request* request, str method):
+        """Refuse options that the library lacks. May adjust sizes and scales."""
+        if request.align_corners:
+            raise ValueError(
+                f"align_corners=True is not part of the {self.name} convention; use "
+                'convention="torch" or onnx(coordinate_transformation_mode="align_corners")'
+            )
+
+    cdef double length(self, Py_ssize_t old, double scale) noexcept:
+        return floor(old * scale)
+
+    cdef Recipe recipe(self, const Request* request, str method, Element element):
+        raise NotImplementedError
+
+    def __eq__(self, other):
+        return type(other) is type(self) and self.settings == (<Convention>other).settings
+
+    def __hash__(self):
+        return self.hashed
+
+    def __repr__(self):
+        arguments = ", ".join(f"{key}={value!r}" for key, value in self.settings.items())
+        return f"{self.name}({arguments})"
+
+    def __reduce__(self):
+        return remake, (type(self), self.settings)
+
+
+def remake(kind, settings):
+    return kind(**settings)
+
+
+cdef bint same_size(const Request* request) noexcept:
+    cdef int a
+    for a in range(request.count):
+        if request.axes[a].old != request.axes[a].new:
+            return False
+    return True
+
+
+cdef Arithmetic real_arithmetic(Recipe recipe, Element element) noexcept:
+    """float32 where it is accurate enough for the element type, else float64."""
+    # Each tap can add 2^-25 of the range: 64 keep 16-bit results within 1/8 of a level,
+    # and 4,096 keep 8-bit results within 1/32.
+    cdef Py_ssize_t most = 4096 if element == U8 else 64
+    cdef Taps taps
+    if size_of(element) > 2 and element != F32:
+        return DOUBLE
+    for taps in recipe.taps:
+        if taps.table.width > most:
+            return DOUBLE
+    return SINGLE

@@ -1,0 +1,17 @@
+from interpkit._taps cimport Taps
+
+ctypedef double (*Shape)(double x, double parameter) noexcept nogil
+
+
+cdef struct Filter:
+    Shape shape
+    double parameter
+    double support  # the shape is zero beyond this distance
+
+
+cdef Filter named_filter(str method, double cubic_a, int lanczos_lobes) noexcept
+cdef Taps room_for(Py_ssize_t old, Py_ssize_t new, const Filter* kernel, double step)
+cdef void sample(
+    Taps taps, Py_ssize_t i, const Filter* kernel, double centre, double step, bint inside
+) noexcept
+cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new)

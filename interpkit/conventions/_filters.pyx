@@ -1,0 +1,89 @@
+"""Filter shapes, and their sampling into taps.
+
+The order of operations is part of each result: Pillow's bytes depend on it.
+"""
+
+from libc.math cimport M_PI, ceil, cos, fabs, sin
+
+from interpkit._taps cimport floor_index, new_taps, set_nearest
+
+
+cdef double box(double x, double _) noexcept nogil:
+    return -0.5 < x <= 0.5
+
+
+cdef double triangle(double x, double _) noexcept nogil:
+    return max(1 - fabs(x), 0.0)
+
+
+cdef double keys(double x, double a) noexcept nogil:
+    x = fabs(x)
+    if x < 1:
+        return ((a + 2) * x - (a + 3)) * x * x + 1
+    return (((x - 5) * x + 8) * x - 4) * a if x < 2 else 0
+
+
+cdef inline double sinc(double x) noexcept nogil:
+    return sin(x * M_PI) / (x * M_PI) if x else 1
+
+
+cdef double lanczos(double x, double lobes) noexcept nogil:
+    return sinc(x) * sinc(x / lobes) if -lobes <= x < lobes else 0
+
+
+cdef double hamming(double x, double _) noexcept nogil:
+    if x == 0 or fabs(x) >= 1:
+        return x == 0
+    return sinc(x) * (<float>0.54 + <float>0.46 * cos(x * M_PI))
+
+
+cdef Filter named_filter(str method, double cubic_a, int lanczos_lobes) noexcept:
+    if method == "cubic":
+        return Filter(keys, cubic_a, 2)
+    if method == "lanczos":
+        return Filter(lanczos, lanczos_lobes, lanczos_lobes)
+    if method == "box":
+        return Filter(box, 0, 0.5)
+    if method == "hamming":
+        return Filter(hamming, 0, 1)
+    return Filter(triangle, 0, 1)
+
+
+cdef Taps room_for(Py_ssize_t old, Py_ssize_t new, const Filter* kernel, double step):
+    return new_taps(old, new, ceil(2 * kernel.support * max(step, 1.0)) + 1)
+
+
+cdef void sample(
+    Taps taps, Py_ssize_t i, const Filter* kernel, double centre, double step, bint inside
+) noexcept:
+    """Set output i to the filter around `centre`, where pixel k spans k to k + 1.
+
+    A step above 1 stretches the filter. `inside` drops positions outside the source,
+    which would otherwise repeat its ends. The weights sum to 1.
+    """
+    cdef double stretch = max(step, 1.0), total = 0
+    cdef double support = kernel.support * stretch, shrink = 1 / stretch
+    cdef Py_ssize_t start = floor_index(centre - support + 0.5), k
+    cdef Py_ssize_t stop = floor_index(centre + support + 0.5)
+    cdef double* weight = taps.table.weight + i * taps.table.width
+    if inside:
+        start, stop = max(start, 0), min(stop, taps.table.old)
+    taps.table.start[i] = start
+    taps.table.count[i] = max(min(stop - start, taps.table.width), 0)
+    for k in range(taps.table.count[i]):
+        weight[k] = kernel.shape((k + start - centre + 0.5) * shrink, kernel.parameter)
+        total += weight[k]
+    if total:
+        for k in range(taps.table.count[i]):
+            weight[k] /= total
+
+
+cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new):
+    """The pixel under each output's centre. The running sum decides ties, as in Pillow."""
+    cdef Taps taps = new_taps(old, new, 1)
+    cdef double step = <double>old / new, position = step * 0.5
+    cdef Py_ssize_t i
+    for i in range(new):
+        set_nearest(taps, i, <Py_ssize_t>position)
+        position += step
+    return taps

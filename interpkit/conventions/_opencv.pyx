@@ -1,0 +1,253 @@
+"""OpenCV 5's `resize`, as built for x86-64 without IPP."""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport M_PI, M_SQRT1_2, ceil, cos, fabs, rint, sin
+
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport (
+    ACROSS_FIRST, Recipe, Taps, floor_index, identity_taps, new_taps, round_even, set_nearest,
+)
+from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic, same_size
+from interpkit.conventions._filters cimport Filter, centred_nearest, named_filter, room_for, sample
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    # 255 * 2^11 * 2^11 leaves one bit of an int32 for the overshoot of cubic and Lanczos.
+    BITS = 11
+    MAX_BLOCK = 1 << 23  # 255 * 2^23 fits an int32
+
+
+cdef inline double zoom_of(const Axis* axis) noexcept:
+    return axis.scale if axis.scale else <double>axis.new / axis.old
+
+
+cdef inline double step_of(const Axis* axis) noexcept:
+    return 1 / zoom_of(axis)  # not old / new, which can differ in the last bit
+
+
+cdef Taps nearest(const Axis* axis):
+    cdef Taps taps = new_taps(axis.old, axis.new, 1)
+    cdef double step = step_of(axis)
+    cdef Py_ssize_t i
+    for i in range(axis.new):
+        set_nearest(taps, i, <Py_ssize_t>(i * step))
+    return taps
+
+
+cdef inline void cubic_weights(double* weight, real t) noexcept:
+    cdef real a = -0.75, one = 1, far = t + one, back = one - t
+    cdef real w0 = ((a * far - <real>5 * a) * far + <real>8 * a) * far - <real>4 * a
+    cdef real w1 = ((a + <real>2) * t - (a + <real>3)) * t * t + one
+    cdef real w2 = ((a + <real>2) * back - (a + <real>3)) * back * back + one
+    weight[0], weight[1], weight[2], weight[3] = w0, w1, w2, one - w0 - w1 - w2
+
+
+cdef inline void lanczos_weights(double* weight, real t) noexcept:
+    # The taps are an eighth of a turn apart, so one sine and cosine serve them all.
+    cdef double angle = -(t + <real>3) * M_PI * 0.25, s = sin(angle), c = cos(angle), y
+    cdef double[4] turns = [s, -M_SQRT1_2 * s - M_SQRT1_2 * c, c, M_SQRT1_2 * s - M_SQRT1_2 * c]
+    cdef real raw[8]
+    cdef real distance, total = 0
+    cdef int k
+    for k in range(8):
+        distance = t + <real>3 - <real>k
+        y = -distance * M_PI * 0.25
+        raw[k] = <real>((turns[k] if k < 4 else -turns[k - 4]) / (y * y))
+        if fabs(distance) < <float>1e-6:
+            raw[k] = <real>1e30
+        total += raw[k]
+    total = <real>1 / total
+    for k in range(8):
+        weight[k] = raw[k] * total
+
+
+cdef inline void set_weights(double* weight, int width, real t) noexcept:
+    if width == 2:
+        weight[0], weight[1] = <real>1 - t, t
+    elif width == 4:
+        cubic_weights(weight, t)
+    else:
+        lanczos_weights(weight, t)
+
+
+cdef Taps interpolating(const Axis* axis, str method, bint across, bint precise, bint faults):
+    """Two, four or eight taps around a float32 position. Area gets here to enlarge."""
+    cdef int width = 4 if method == "cubic" else 8 if method == "lanczos" else 2
+    cdef bint covers = method == "area"
+    cdef Taps taps = new_taps(axis.old, axis.new, width)
+    cdef double zoom = zoom_of(axis), step = 1 / zoom
+    cdef Py_ssize_t i, left
+    cdef float t
+    for i in range(axis.new):
+        if covers:
+            left = floor_index(i * step)
+            t = max(<float>((i + 1) - (left + 1) * zoom), <float>0)
+            t = t - <float>floor_index(t) if faults else min(t, <float>1)
+        else:
+            t = <float>((i + 0.5) * step - 0.5)
+            left = floor_index(t)
+            t -= <float>left
+        if across and width == 2 and not 0 <= left < axis.old - 1:
+            left, t = min(max(left, 0), axis.old - 1), 0
+        taps.table.start[i], taps.table.count[i] = left + 1 - width // 2, width
+        if precise:
+            set_weights(taps.table.weight + i * width, width, <double>t)
+        else:
+            set_weights(taps.table.weight + i * width, width, t)
+    return taps
+
+
+cdef Taps linear_exact(const Axis* axis, int bits):
+    cdef Taps taps = new_taps(axis.old, axis.new, 2)
+    cdef double step = step_of(axis), one = <long long>1 << bits, t
+    cdef Py_ssize_t i, left
+    for i in range(axis.new):
+        t = step * (i + 0.5) - 0.5
+        left = floor_index(t)
+        t = round_even((t - left) * one) / one
+        taps.table.start[i], taps.table.count[i] = left, 2
+        taps.table.weight[2 * i], taps.table.weight[2 * i + 1] = 1 - t, t
+    return taps
+
+
+cdef Taps coverage(const Axis* axis, bint faults):
+    """Each source pixel's share of the output's cell."""
+    cdef double step = step_of(axis), low, high, cell, share
+    # OpenCV drops thin slivers without renormalising. We drop only rounding errors.
+    cdef double sliver = 1e-3 if faults else 1e-15 * axis.old
+    cdef Taps taps = new_taps(axis.old, axis.new, min(ceil(step) + 2, axis.old))
+    cdef Py_ssize_t i, k, first, last
+    cdef int count
+    for i in range(axis.new):
+        low = i * step
+        high, cell = min(low + step, <double>axis.old), min(step, axis.old - low)
+        first, last = floor_index(low), min(floor_index(high), axis.old - 1)
+        first += first < last and first + 1 - low <= sliver
+        last -= first < last and high - last <= sliver
+        count = last + 1 - first
+        taps.table.start[i], taps.table.count[i] = first, count
+        for k in range(first, last + 1):
+            share = min(min(high, k + 1.0) - max(low, <double>k), cell)
+            taps.table.weight[i * taps.table.width + k - first] = share / cell
+    return taps
+
+
+cdef Taps blocks(const Axis* axis):
+    cdef Py_ssize_t side = <Py_ssize_t>rint(step_of(axis)), i, k
+    cdef Taps taps = new_taps(axis.old, axis.new, side)
+    for i in range(axis.new):
+        taps.table.start[i], taps.table.count[i] = i * side, min(side, axis.old - i * side)
+        for k in range(taps.table.count[i]):
+            taps.table.weight[i * side + k] = 1
+    return taps
+
+
+cdef Taps antialiased(const Axis* axis, str method):
+    cdef Filter kernel = named_filter(method, -0.75, 4)
+    cdef double step = step_of(axis)
+    cdef Taps taps = room_for(axis.old, axis.new, &kernel, step)
+    cdef Py_ssize_t i
+    for i in range(axis.new):
+        sample(taps, i, &kernel, (i + 0.5) * step, step, False)
+    return taps
+
+
+cdef class opencv(Convention):
+    """The convention of ``cv2.resize``, and the default.
+
+    Parameters
+    ----------
+    area_faults : bool
+        Repeat OpenCV's ``INTER_AREA`` where it is not the mean, as ``cv_compat`` does.
+    """
+
+    cdef bint faults
+
+    def __init__(self, *, area_faults=False):
+        self.define(
+            "opencv",
+            ("nearest", "nearest-exact", "linear", "linear-exact", "cubic", "area", "lanczos"),
+            {"area_faults": True} if area_faults else {},
+        )
+        self.faults = area_faults
+
+    cdef double length(self, Py_ssize_t old, double scale) noexcept:
+        return rint(old * scale)
+
+    cdef Recipe recipe(self, const Request* request, str method, Element element):
+        cdef Recipe recipe = Recipe()
+        cdef Axis* axes = <Axis*>request.axes
+        cdef int a, count = request.count
+        cdef bint fixed = element == U8 and count <= 2
+        cdef bint shrinks = False, grows = False, whole = True, halves = count == 2, cut = False
+        cdef double step, block = 1
+        cdef Taps taps
+        if same_size(request):
+            recipe.taps = [identity_taps(axes[a].old, 0) for a in range(count)]
+            return recipe
+        if method == "nearest":
+            recipe.taps = [nearest(axes + a) for a in range(count)]
+            return recipe
+        if method == "nearest-exact":
+            recipe.taps = [centred_nearest(axes[a].old, axes[a].new) for a in range(count)]
+            return recipe
+
+        for a in range(count):
+            step = step_of(axes + a)
+            shrinks, grows = shrinks or step > 1, grows or step < 1
+            whole = whole and fabs(step - rint(step)) < DBL_EPSILON
+            halves = halves and step == 2
+            cut = cut or axes[a].new * rint(step) > axes[a].old
+            block *= step
+        cdef bint rounds_up = halves and request.channels in (1, 3, 4)
+        if request.antialias and shrinks and method != "area":
+            recipe.taps = [antialiased(axes + a, method) for a in range(count)]
+            recipe.arithmetic = real_arithmetic(recipe, element)
+            return recipe
+        if method == "linear-exact" and element in (F16, BF16, F32, F64):
+            method = "linear"
+        if fixed and halves and method != "cubic" and method != "lanczos":
+            if method != "linear-exact" or request.channels != 2:
+                # The two give the same bytes here, and linear has the faster loop.
+                method = "linear" if rounds_up and not cut else "area"
+
+        if method == "area" and fixed and whole and block <= MAX_BLOCK:
+            recipe.taps = [blocks(axes + a) for a in range(count)]
+            recipe.arithmetic = BLOCK_SHIFT if rounds_up else BLOCK_MEAN
+        elif method == "area" and shrinks and not (grows and self.faults):
+            recipe.taps = [coverage(axes + a, self.faults) for a in range(count)]
+            recipe.arithmetic = real_arithmetic(recipe, element)
+            if self.faults and not whole and element in (U8, U16, I16, F32):
+                # Long float32 sums drift, and only the same sums drift alike.
+                if recipe.arithmetic == DOUBLE:
+                    recipe.arithmetic, recipe.order = SINGLE, ACROSS_FIRST
+            if element == U8:
+                recipe.order = ACROSS_FIRST
+        elif method == "linear-exact":
+            recipe.taps = [
+                linear_exact(axes + a, 8 if element == U8 else 16 if size_of(element) < 4 else 32)
+                for a in range(count)
+            ]
+            recipe.arithmetic = FIXED_ONCE if fixed else real_arithmetic(recipe, element)
+        else:
+            # float32 weights sum to 1 within 1e-7, which 32-bit integers would show.
+            recipe.taps = [
+                interpolating(
+                    axes + a, method, a == count - 1 and (count > 1 or request.channels <= 4),
+                    element in (U32, I32, U64, I64), self.faults,
+                )
+                for a in range(count)
+            ]
+            if not fixed:
+                recipe.arithmetic = real_arithmetic(recipe, element)
+            elif method == "cubic":
+                recipe.arithmetic = FLOAT_DOWN
+            else:
+                recipe.arithmetic = FIXED_ONCE if method == "lanczos" else TRUNCATED
+        if FIXED_ONCE <= recipe.arithmetic <= FLOAT_DOWN:
+            for taps in recipe.taps:
+                taps.quantize(8 if method == "linear-exact" else BITS, True)
+        return recipe
