@@ -17,7 +17,7 @@ FLAGS += ["-fno-wrapv", "-fno-strict-aliasing", "-fvisibility=hidden", "-Wno-unu
 
 # Kernels specialise by inlining literal arguments, which must not be left to chance.
 FORCE_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
-AVX2 = ["-mavx2", "-mbmi2"]
+AVX2 = ["-mavx2", "-mbmi2", "-mfma"]
 AVX512 = AVX2 + [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi", "vnni")]
 ISAS = {
     "avx512": ("x86_64", ["-DIK_AVX512", *AVX512]),

@@ -24,12 +24,17 @@ cdef extern from "threads.h" nogil:
     bint has_avx512()
     bint has_avx2()
     bint has_neon()
+    long last_cache_size()
 
 
 # Estimated nanoseconds of work that repay one more thread, asleep or still spinning.
 cdef double WAKE_COST = 50_000, JOIN_COST = 4_000
 
+# Jobs that move more than this come from memory, where prefetching gains more than it costs.
+cdef double STREAM_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
+
 cdef const Kernels* kernels = NULL
+cdef const Kernels* sparse_kernels = NULL  # for taps that skip most of each row
 cdef str chosen
 
 
@@ -41,15 +46,21 @@ def available_isas():
 
 def use_isa(name):
     """Choose the kernels of plans made from now on."""
-    global kernels, chosen
+    global kernels, sparse_kernels, chosen
     if name not in available_isas():
         raise ValueError(
             f"INTERPKIT_ISA={name!r} is not an instruction set that this processor runs; "
             f"choose from {', '.join(available_isas())}"
         )
-    module = import_module(f"interpkit._kernels.{name}")
-    kernels = <const Kernels*>PyCapsule_GetPointer(module.kernels, b"interpkit.kernels")
+    kernels = load_kernels(name)
+    # AVX-512's windows would pull in cache lines that hold no tap.
+    sparse_kernels = load_kernels("avx2") if name == "avx512" else kernels
     chosen = name
+
+
+cdef const Kernels* load_kernels(str name) except NULL:
+    module = import_module(f"interpkit._kernels.{name}")
+    return <const Kernels*>PyCapsule_GetPointer(module.kernels, b"interpkit.kernels")
 
 
 def isa():
@@ -131,6 +142,7 @@ cdef class Step:
     cdef Taps x, y  # own the stage's tables
     cdef int x_dim, y_dim  # y_dim is -1 for a lone row
     cdef tuple shape  # of the result
+    cdef double traffic  # bytes read and written per plane
     cdef double cost  # nanoseconds per plane, roughly
 
     def __dealloc__(self):
@@ -191,14 +203,20 @@ cdef class Step:
         if stage.arithmetic > FIXED_EACH or not (stage.has_across and stage.has_down):
             stage.across_first = stage.has_across
         elif order == CHEAPEST:
-            stage.across_first = first + second <= reverse
+            # Going across first overlaps the reading of the source with more of the work.
+            stage.across_first = first + second <= 1.5 * reverse
         else:
             stage.across_first = order == ACROSS_FIRST
         if stage.has_across and not stage.across_first:
             first, second = reverse, 0
         self.cost = (first + second) * stage.channels / (64 if stage.arithmetic else 256 / size)
-        self.kernels = kernels
-        if not kernels.prepare(stage):
+        self.traffic = stage.channels * (
+            rows * stage.x.old * size + <double>stage.y.new * stage.x.new * size_of(stage.target)
+        )
+        cdef double pixel = stage.channels * size, gap = pixel * stage.x.old / stage.x.new
+        cdef bint sparse = stage.across_first and pixel < 64 and gap >= 32 + pixel * stage.x.width
+        self.kernels = sparse_kernels if sparse else kernels
+        if not self.kernels.prepare(stage):
             raise MemoryError("no memory for the tables of this resize")
 
     cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
@@ -233,20 +251,19 @@ cdef class Step:
                 job.shape[n] = length
                 n += 1
             job.source_step[n - 1], job.target_step[n - 1] = source.strides[d], target.strides[d]
-        job.dims = n
+        job.dims, job.streams = n, planes * self.traffic > STREAM_BYTES
 
         cdef double worth = self.cost * planes / JOIN_COST
         if threads == 1 or worth < 2:
             threads = 1
         else:
-            if not keep_awake(self.cost * planes):
+            if not is_awake():
                 worth = self.cost * planes / WAKE_COST
             threads = min(threads or default_threads(), <int>MAX_THREADS)
             threads = <int>max(min(<double>threads, worth), 1.0)
         # Several tasks per thread even out a late start, but each band primes its own ring.
         crew.tasks = 1 if threads == 1 else threads * (4 if worth > 16 * threads else 1)
         job.bands = min((crew.tasks + planes - 1) // planes, (stage.y.new + 3) // 4)
-        job.bands = max(job.bands, (stage.y.new + BAND - 1) // BAND if stage.strip_count > 1 else 1)
         crew.kernels, crew.job = self.kernels, &job
         crew.units = planes * job.bands * stage.strip_count
         crew.tasks = min(crew.tasks, crew.units)
@@ -258,11 +275,6 @@ cdef class Step:
         with nogil:
             run_tasks(run_task, &crew, crew.tasks, threads)
         free(memory)
-
-cdef ptrdiff_t BAND = int(os.environ.get("K_BAND", 100000))
-
-cdef bint keep_awake(double cost) noexcept:
-    return is_awake()
 
 
 @cython.final

@@ -1,6 +1,9 @@
 # The pass along rows. Rows are bytes, whatever the channel count: for each vector of
-# outputs, a table holds window offsets, byte permutations and weights. A lane gathers as
-# many taps as fit in it; later taps reuse the permutation, further along the row.
+# outputs, a table holds window offsets, byte permutations and weights.
+#
+# A pick permutes the windows so that each lane holds as many of its taps as fit. One or
+# two picks from the same windows make a group. Later groups reuse the permutations,
+# further along the row.
 
 cdef enum:
     ROWS = 4  # rows that share each load of the table
@@ -16,197 +19,298 @@ cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
 
 
+cdef struct Across:
+    const Pass* step
+    const Strip* strip
+    ptrdiff_t channels
+    ptrdiff_t rows
+    const uint8_t** sources  # both are padded to a multiple of ROWS
+    uint8_t** targets
+    const uint8_t** upcoming  # for each source row, one to prefetch; or NULL
+    # If set, each two rows are the taps of an output row, with these weights, and go
+    # there without passing through memory. `targets` lists the output row for both.
+    const int32_t* blend
+
+
+cdef struct Form:
+    # Literal in each compiled loop, but for a `windows` that is too rare to earn one.
+    int loop
+    Element reads
+    Element writes  # U8 stands for any narrow integer in real loops
+    int digits, windows, picks
+    bint once     # one group holds all the taps
+    bint partial  # the row is shorter than a vector
+    bint blends
+    bint padded   # some lanes of this block have fewer taps than others
+
+
 cdef struct Block:
     # The table's entry for one vector of outputs.
     const uint8_t* rows[ROWS]
     const ptrdiff_t* offsets
     const uint8_t* indices
     const uint8_t* weights
+    ptrdiff_t taps, pixel
 
 
-cdef inline void gather(vec* pixels, const Block* b, ptrdiff_t along, int windows) noexcept nogil:
-    cdef vec index = load(b.indices)
-    cdef int r, w
+cdef inline void gather(vec* pixels, const Block* b, ptrdiff_t k, Form f) noexcept nogil:
+    """ROWS vectors for each pick of the group that starts at tap k."""
+    cdef ptrdiff_t along = k * b.pixel
+    cdef int r, p, w, joined = min(f.windows, <int>JOINED)
     for r in range(ROWS):
-        pixels[r] = pick(b.rows[r] + along, b.offsets, index)
-    for w in range(1, windows):
-        index = load(b.indices + w * VECTOR)
+        for p in range(f.picks):
+            pixels[p * ROWS + r] = pick(
+                b.rows[r] + along, b.offsets, load(b.indices + p * VECTOR), joined
+            )
+    for w in range(joined, f.windows):
         for r in range(ROWS):
-            pixels[r] = pick_more(pixels[r], b.rows[r] + along, b.offsets + w * PARTS, index)
+            for p in range(f.picks):
+                pixels[p * ROWS + r] = pick_more(
+                    pixels[p * ROWS + r], b.rows[r] + along, b.offsets + w * PARTS,
+                    load(b.indices + (w * f.picks + p) * VECTOR),
+                )
 
 
-cdef inline void sum_pair(vec* sums, const Block* b, int windows) noexcept nogil:
+cdef inline void sum_pair(vec* sums, const Block* b, Form f) noexcept nogil:
     # (p . w) >> 4 without leaving 16 bits: the table holds w & 15 and -(w >> 4).
     cdef vec low = load(b.weights), high = load(b.weights + VECTOR)
     cdef int r
-    gather(sums, b, 0, windows)
+    gather(sums, b, 0, f)
     for r in range(ROWS):
         sums[r] = sub_16(shr_u16(dot_u8_i8(sums[r], low), 4), dot_u8_i8(sums[r], high))
 
 
-cdef inline void sum_dot(
-    vec* sums, const Block* b, ptrdiff_t taps, ptrdiff_t pixel, int digits, int windows
+cdef inline void add_dots(
+    vec* sums, const vec* pixels, const Block* b, ptrdiff_t k, bint first, Form f
 ) noexcept nogil:
-    cdef vec pixels[ROWS]
-    cdef vec parts[ROWS][MAX_DIGITS]
+    """`sums` holds ROWS vectors for each digit."""
     cdef vec weight
-    cdef const uint8_t* weights = b.weights
-    cdef ptrdiff_t k = DOT_TAPS
     cdef int r, d
-    gather(pixels, b, 0, windows)
-    for d in range(digits):
-        weight = load(weights + d * VECTOR)
+    for d in range(f.digits - 1, -1, -1):
+        weight = load(b.weights + (<size_t>k // DOT_TAPS * f.digits + d) * VECTOR)
         for r in range(ROWS):
-            parts[r][d] = dot(zero(), pixels[r], weight)
-    while k < taps:
-        gather(pixels, b, k * pixel, windows)
-        weights += digits * VECTOR
-        for d in range(digits):
-            weight = load(weights + d * VECTOR)
-            for r in range(ROWS):
-                parts[r][d] = dot(parts[r][d], pixels[r], weight)
-        k += DOT_TAPS
-    for r in range(ROWS):
-        sums[r] = join_digits(parts[r], digits)
+            if not first:
+                sums[d * ROWS + r] = dot(sums[d * ROWS + r], pixels[r], weight)
+            elif not (f.once and f.picks == 1):
+                sums[d * ROWS + r] = dot(zero(), pixels[r], weight)
+            elif d == f.digits - 1:
+                sums[r] = dot(zero(), pixels[r], weight)
+            else:  # with a single pick, the digits join as they go
+                sums[r] = dot(shl_32(sums[r], DIGIT_BITS), pixels[r], weight)
 
 
-cdef inline vec weigh_tap(vec pixels, int tap, vec weight, Element reads) noexcept nogil:
-    """The product for one of the taps that share a lane."""
-    cdef int bits = 8 * size_of(reads)
-    if reads == F64:
-        return mul_live_f64(pixels, weight)
-    if reads == F32:
-        return mul_live_f32(pixels, weight)
-    if reads == I16:
-        pixels = shr_i32(shl_32(pixels, 16 - 16 * tap), 16)
-    else:
-        pixels = and_bits(shr_u32(pixels, tap * bits), splat_32((1 << bits) - 1))
-    return mul_f32(to_f32(pixels), weight)
-
-
-cdef inline void add_group(
-    vec* sums, const Block* b, ptrdiff_t k, bint first,
-    ptrdiff_t taps, ptrdiff_t pixel, Element reads, int windows,
+cdef inline void add_reals(
+    vec* sums, const vec* pixels, const Block* b, ptrdiff_t k, bint first, Form f
 ) noexcept nogil:
-    cdef vec pixels[ROWS]
-    cdef vec weight, term
-    cdef int r, t
-    gather(pixels, b, k * pixel, windows)
-    for t in range(lane_taps(LOOP_REAL, reads)):
-        if t == 0 or k + t < taps:
-            weight = load(b.weights + (k + t) * VECTOR)
-            for r in range(ROWS):
-                term = weigh_tap(pixels[r], t, weight, reads)
-                sums[r] = term if first and t == 0 else add_real(sums[r], term, reads)
+    cdef int r, t, bits = 8 * size_of(f.reads)
+    cdef vec weight, x
+    for t in range(lane_taps(LOOP_REAL, f.reads)):
+        if t >= 2 and k + t >= b.taps:
+            break
+        weight = load(b.weights + (k + t) * VECTOR)
+        for r in range(ROWS):
+            x = pixels[r]
+            if f.reads == I16:
+                x = to_f32(shr_i32(shl_32(x, 16 - 16 * t), 16))
+            elif bits < 32:
+                x = to_f32(and_bits(shr_u32(x, t * bits), splat_32((1 << bits) - 1)))
+            sums[r] = weigh(
+                sums[r], x, weight, first and t == 0, f.loop, f.reads, f.reads != U8,
+                f.padded and bits >= 32,
+            )
 
 
-cdef inline void sum_real(
-    vec* sums, const Block* b, ptrdiff_t taps, ptrdiff_t pixel, Element reads, int windows
-) noexcept nogil:
-    cdef ptrdiff_t k = lane_taps(LOOP_REAL, reads)
-    add_group(sums, b, 0, True, taps, pixel, reads, windows)
-    while k < taps:
-        add_group(sums, b, k, False, taps, pixel, reads, windows)
-        k += lane_taps(LOOP_REAL, reads)
+cdef inline void add_group(vec* sums, const Block* b, ptrdiff_t k, bint first, Form f) noexcept nogil:
+    cdef vec pixels[2 * ROWS]
+    cdef ptrdiff_t tap
+    cdef int p
+    gather(pixels, b, k, f)
+    for p in range(f.picks):
+        tap = k + p * lane_taps(f.loop, f.reads)
+        if p and not first and tap >= b.taps:
+            break
+        if f.loop == LOOP_DOT:
+            add_dots(sums, pixels + p * ROWS, b, tap, first and p == 0, f)
+        else:
+            add_reals(sums, pixels + p * ROWS, b, tap, first and p == 0, f)
 
 
-cdef struct Across:
-    const Pass* step
-    const Strip* strip
-    ptrdiff_t channels
-    const uint8_t** sources
-    uint8_t** targets
-    ptrdiff_t rows   # both lists are padded to a multiple of ROWS
-    ptrdiff_t ahead  # bytes from these source rows to the ones that come next
-
-
-cdef inline void across_loop(
-    const Across* call, int loop, Element reads, int digits, int windows
-) noexcept nogil:
-    cdef Element writes = call.step.writes
-    cdef int shift = call.step.shift
-    cdef ptrdiff_t taps = call.step.taps, pixel = call.channels * size_of(reads)
-    cdef ptrdiff_t entry = (windows + call.step.words) * VECTOR, ahead = call.ahead
-    cdef ptrdiff_t size = (call.strip.x1 - call.strip.x0) * call.channels * size_of(writes)
-    cdef ptrdiff_t stride = VECTOR // lane_size(loop, reads) * size_of(writes)
-    cdef ptrdiff_t partial = size if size < stride else 0
-    cdef ptrdiff_t last = max(size - stride, 0)
-    cdef ptrdiff_t row = 0, x, at
-    cdef uint8_t* targets[ROWS]
-    cdef vec sums[ROWS]
-    cdef Block b
+cdef inline void sum_groups(vec* sums, const Block* b, Form f) noexcept nogil:
+    cdef ptrdiff_t group = f.picks * lane_taps(f.loop, f.reads), k = group
     cdef int r
+    add_group(sums, b, 0, True, f)
+    while not f.once and k < b.taps:
+        add_group(sums, b, k, False, f)
+        k += group
+    if f.loop == LOOP_DOT and not (f.once and f.picks == 1):
+        for r in range(ROWS):
+            sums[r] = join_digits(sums + r, ROWS, f.digits)
+
+
+cdef inline void put_sums(
+    uint8_t* target, vec sums, const Pass* step, ptrdiff_t partial, Form f
+) noexcept nogil:
+    if f.loop == LOOP_DOT and f.writes == U8:
+        put_integers(target, shr_i32(add_32(sums, half_unit(step.shift)), step.shift), U8, partial)
+    elif f.loop == LOOP_DOT and f.writes == F32:
+        put(target, to_f32(sums), VECTOR, partial)
+    elif f.loop == LOOP_REAL and f.writes == U8:
+        put_integers(target, round_f32(sums), step.writes, partial)
+    else:
+        put(target, sums, VECTOR, partial)
+
+
+cdef inline void put_blends(
+    uint8_t** targets, ptrdiff_t at, vec* sums, const vec* weights, Form f
+) noexcept nogil:
+    cdef int r
+    for r in range(ROWS):
+        sums[r & 2] = weigh(sums[r & 2], sums[r], weights[r], r % 2 == 0, f.loop, F32, True, False)
+    if f.loop == LOOP_PAIR:
+        sums[0] = order_2(pack_u8(round_2_i16(sums[0]), round_2_i16(sums[2])))
+        store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+    elif f.reads == F32:
+        store(targets[0] + at, sums[0])
+        store(targets[2] + at, sums[2])
+    else:
+        sums[0] = narrow_16(round_f32(sums[0]), round_f32(sums[2]), f.reads)
+        store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+
+
+cdef inline Form unpadded(Form f) noexcept nogil:
+    f.padded = False
+    return f
+
+
+cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
+    cdef const Strip* strip = call.strip
+    cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
+    cdef ptrdiff_t entry = (f.windows * f.picks + step.words) * VECTOR, row = 0, at
+    cdef ptrdiff_t partial = strip.partial if f.partial else 0
+    cdef const ptrdiff_t* end = strip.offsets + strip.blocks * (f.windows * PARTS + 2)
+    cdef const uint8_t** upcoming
+    cdef uint8_t* targets[ROWS]
+    cdef vec sums[ROWS * MAX_DIGITS]
+    cdef vec weights[ROWS]
+    cdef Block b
+    cdef int r, w
+    b.taps, b.pixel = step.taps, call.channels * size_of(f.reads)
     while row < call.rows:
         for r in range(ROWS):
-            b.rows[r] = call.sources[row + r]
-            targets[r] = call.targets[row + r]
-        b.offsets = call.strip.offsets
-        b.indices = call.strip.vectors
-        x = 0
-        while x < size:
-            b.weights = b.indices + windows * VECTOR
-            if loop == LOOP_COPY:
-                gather(sums, &b, 0, windows)
-            elif loop == LOOP_PAIR:
-                sum_pair(sums, &b, windows)
-            elif loop == LOOP_DOT:
-                sum_dot(sums, &b, taps, pixel, digits, windows)
+            b.rows[r], targets[r] = call.sources[row + r], call.targets[row + r]
+            weights[r] = splat_32(call.blend[row + r]) if f.blends else zero()
+        upcoming = call.upcoming + row if call.upcoming else NULL
+        b.offsets, b.indices = strip.offsets, strip.vectors
+        while b.offsets < end:
+            b.weights = b.indices + f.windows * f.picks * VECTOR
+            if upcoming:
+                for w in range(f.windows):
+                    for r in range(ROWS if WINDOW >= 64 or w % 2 == 0 else 0):
+                        prefetch(upcoming[r] + b.offsets[w * PARTS])
+            if f.loop == LOOP_COPY:
+                gather(sums, &b, 0, f)
+            elif f.loop == LOOP_PAIR:
+                sum_pair(sums, &b, f)
+            elif f.reads == F32 and not FREE_MASKS and not b.offsets[f.windows * PARTS + 1]:
+                sum_groups(sums, &b, unpadded(f))
             else:
-                sum_real(sums, &b, taps, pixel, reads, windows)
-
-            at = min(x, last)  # the last vector overlaps the one before it
-            if loop == LOOP_DOT and writes == F32:
-                for r in range(ROWS):
-                    put(targets[r] + at, to_f32(sums[r]), VECTOR, partial)
-            elif loop == LOOP_DOT and writes == U8:
-                for r in range(ROWS):
-                    sums[r] = shr_i32(add_32(sums[r], half_unit(shift)), shift)
-                    put_integers(targets[r] + at, sums[r], U8, partial)
-            elif loop == LOOP_REAL and reads != F64 and writes != F32:
-                for r in range(ROWS):
-                    put_integers(targets[r] + at, round_f32(sums[r]), writes, partial)
+                sum_groups(sums, &b, f)
+            at = b.offsets[f.windows * PARTS]
+            if f.blends:
+                put_blends(targets, at, sums, weights, f)
             else:
                 for r in range(ROWS):
-                    put(targets[r] + at, sums[r], VECTOR, partial)
-            b.offsets += windows * PARTS
+                    put_sums(targets[r] + at, sums[r], &step, partial, f)
+            b.offsets += f.windows * PARTS + 2
             b.indices += entry
-            x += stride
         row += ROWS
 
 
-cdef inline void across_by_windows(
-    const Across* call, int loop, Element reads, int digits
-) noexcept nogil:
-    if call.strip.windows == 1:
-        across_loop(call, loop, reads, digits, 1)
-    elif call.strip.windows == 2:
-        across_loop(call, loop, reads, digits, 2)
-    elif call.strip.windows == 3:
-        across_loop(call, loop, reads, digits, 3)
+cdef inline void by_windows(const Across* call, Form f, int picks, bint once) noexcept nogil:
+    cdef int windows = call.strip.windows
+    f.picks, f.once = picks, once
+    if windows == 1 and not call.strip.partial:
+        across_loop(call, with_windows(f, 1, False))
+    elif windows == 2 and not call.strip.partial and WINDOW < 128:
+        across_loop(call, with_windows(f, 2, False))
+    elif windows == 3 and not call.strip.partial and WINDOW < 128:
+        across_loop(call, with_windows(f, 3, False))
     else:
-        across_loop(call, loop, reads, digits, call.strip.windows)
+        across_loop(call, with_windows(f, windows, True))
+
+
+cdef inline Form with_windows(Form f, int windows, bint partial) noexcept nogil:
+    f.windows, f.partial = windows, partial
+    return f
+
+
+cdef inline void by_groups(
+    const Across* call, int loop, Element reads, Element writes, int digits, bint blends
+) noexcept nogil:
+    cdef Form f = Form(loop, reads, writes, digits, 0, 0, False, False, blends, True)
+    cdef bint once = call.step.taps <= call.strip.picks * lane_taps(loop, reads)
+    if loop == LOOP_COPY or loop == LOOP_PAIR or call.strip.picks == 1 and once:
+        by_windows(call, f, 1, True)
+    elif call.strip.picks == 1:
+        by_windows(call, f, 1, False)
+    elif once:
+        by_windows(call, f, 2, True)
+    else:
+        by_windows(call, f, 2, False)
+
+
+cdef void across_dots(const Across* call) noexcept nogil:
+    cdef Element writes = call.step.writes
+    if writes == U8 and call.step.digits < MAX_DIGITS:
+        by_groups(call, LOOP_DOT, U8, U8, MAX_DIGITS - 1, False)
+    elif writes == U8:
+        by_groups(call, LOOP_DOT, U8, U8, MAX_DIGITS, False)
+    elif writes == F32:
+        by_groups(call, LOOP_DOT, U8, F32, MAX_DIGITS - 1, False)
+    else:
+        by_groups(call, LOOP_DOT, U8, I32, MAX_DIGITS - 1, False)
+
+
+cdef void across_narrow(const Across* call) noexcept nogil:
+    if call.step.reads == U8:
+        by_groups(call, LOOP_REAL, U8, F32, 0, False)
+    elif call.step.reads == U16:
+        by_groups(call, LOOP_REAL, U16, F32, 0, False)
+    else:
+        by_groups(call, LOOP_REAL, I16, F32, 0, False)
+
+
+cdef void across_floats(const Across* call) noexcept nogil:
+    if call.step.reads == F64:
+        by_groups(call, LOOP_REAL, F64, F64, 0, False)
+    elif call.step.writes == F32:
+        by_groups(call, LOOP_REAL, F32, F32, 0, False)
+    else:
+        by_groups(call, LOOP_REAL, F32, U8, 0, False)
+
+
+cdef void across_and_down(const Across* call) noexcept nogil:
+    if call.step.loop == LOOP_PAIR:
+        by_groups(call, LOOP_PAIR, U8, I16, 0, True)
+    elif call.step.reads == U16:
+        by_groups(call, LOOP_REAL, U16, F32, 0, True)
+    elif call.step.reads == I16:
+        by_groups(call, LOOP_REAL, I16, F32, 0, True)
+    else:
+        by_groups(call, LOOP_REAL, F32, F32, 0, True)
 
 
 cdef void across(const Across* call) noexcept nogil:
     cdef const Pass* step = call.step
-    if step.loop == LOOP_COPY:
-        across_by_windows(call, LOOP_COPY, step.reads, 0)
+    if call.blend:
+        across_and_down(call)
+    elif step.loop == LOOP_COPY:
+        by_groups(call, LOOP_COPY, U8, U8, 0, False)
     elif step.loop == LOOP_PAIR:
-        across_by_windows(call, LOOP_PAIR, U8, 0)
+        by_groups(call, LOOP_PAIR, U8, I16, 0, False)
     elif step.loop == LOOP_DOT:
-        if step.digits == 1:
-            across_by_windows(call, LOOP_DOT, U8, 1)
-        elif step.digits < MAX_DIGITS:
-            across_by_windows(call, LOOP_DOT, U8, 2)
-        else:
-            across_by_windows(call, LOOP_DOT, U8, MAX_DIGITS)
-    elif step.reads == U8:
-        across_by_windows(call, LOOP_REAL, U8, 0)
-    elif step.reads == U16:
-        across_by_windows(call, LOOP_REAL, U16, 0)
-    elif step.reads == I16:
-        across_by_windows(call, LOOP_REAL, I16, 0)
-    elif step.reads == F32:
-        across_by_windows(call, LOOP_REAL, F32, 0)
+        across_dots(call)
+    elif size_of(step.reads) < 4:
+        across_narrow(call)
     else:
-        across_by_windows(call, LOOP_REAL, F64, 0)
+        across_floats(call)

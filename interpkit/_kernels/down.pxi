@@ -14,12 +14,13 @@ cdef struct Down:
     uint8_t* target  # of y0
     ptrdiff_t target_stride
     ptrdiff_t length  # elements in a run
+    ptrdiff_t target_ahead  # how far beyond each store to prefetch, or 0
 
 
 cdef struct Runs:
     # The taps of one output.
     const uint8_t* base
-    ptrdiff_t stride, mask, first, count
+    ptrdiff_t stride, mask, first, count, target_ahead
     const uint8_t* weights
     const uint8_t* held_runs[HELD]
     vec held_weights[HELD]
@@ -39,22 +40,14 @@ cdef inline vec take(const uint8_t* p, ptrdiff_t partial) noexcept nogil:
     return load_part(p, partial) if partial else load(p)
 
 
-cdef inline vec weigh_run(
-    const uint8_t* p, vec weight, int loop, Element reads, ptrdiff_t partial
-) noexcept nogil:
+cdef inline vec take_reals(const uint8_t* p, Element reads, ptrdiff_t partial) noexcept nogil:
     cdef vec v
-    if loop == LOOP_PAIR:
-        return mul_high_i16(take(p, partial), weight)
-    if loop == LOOP_INT32:
-        return mul_32(take(p, partial), weight)
     if reads == U8:
-        v = to_f32(widen_u8(load_part(p, partial) if partial else load_quarter(p)))
-    elif size_of(reads) == 2:
+        return to_f32(widen_u8(load_part(p, partial) if partial else load_quarter(p)))
+    if size_of(reads) == 2:
         v = load_part(p, partial) if partial else load_half(p)
-        v = to_f32(widen_u16(v) if reads == U16 else widen_i16(v))
-    else:
-        v = take(p, partial)
-    return mul_real(v, weight, reads)
+        return to_f32(widen_u16(v) if reads == U16 else widen_i16(v))
+    return take(p, partial)
 
 
 cdef inline int down_lanes(int loop, Element reads) noexcept nogil:
@@ -65,7 +58,7 @@ cdef inline int down_lanes(int loop, Element reads) noexcept nogil:
 
 cdef inline void add_run(
     vec* sums, const Runs* runs, ptrdiff_t k, bint first, ptrdiff_t x,
-    int loop, Element reads, int held, int vectors, ptrdiff_t partial,
+    int loop, Element reads, Element writes, int held, int vectors, ptrdiff_t partial,
 ) noexcept nogil:
     cdef const uint8_t* p
     cdef vec weight, term
@@ -74,19 +67,12 @@ cdef inline void add_run(
         k = (held if held else runs.count) - 1 - k
     p = (runs.held_runs[k] if held else run_at(runs, k)) + x * size_of(reads)
     weight = runs.held_weights[k] if held else weight_at(runs, k, reads)
+    partial *= size_of(reads)
     for v in range(vectors):
-        term = weigh_run(
-            p + v * down_lanes(loop, reads) * size_of(reads),
-            weight, loop, reads, partial * size_of(reads),
-        )
-        if first:
-            sums[v] = term
-        elif loop == LOOP_PAIR:
-            sums[v] = add_16(sums[v], term)
-        elif loop == LOOP_INT32:
-            sums[v] = add_32(sums[v], term)
-        else:
-            sums[v] = add_real(sums[v], term, reads)
+        term = take(p, partial) if loop < LOOP_REAL else take_reals(p, reads, partial)
+        # uint8 results that match other libraries bit for bit need unfused sums.
+        sums[v] = weigh(sums[v], term, weight, first, loop, reads, U8 not in (reads, writes), False)
+        p += down_lanes(loop, reads) * size_of(reads)
 
 
 cdef inline void down_vectors(
@@ -98,19 +84,22 @@ cdef inline void down_vectors(
     cdef vec scale
     cdef ptrdiff_t k
     cdef int v
-    add_run(sums, runs, 0, True, x, loop, reads, held, vectors, partial)
+    add_run(sums, runs, 0, True, x, loop, reads, writes, held, vectors, partial)
     for k in range(1, held if held else runs.count):
-        add_run(sums, runs, k, False, x, loop, reads, held, vectors, partial)
+        add_run(sums, runs, k, False, x, loop, reads, writes, held, vectors, partial)
 
     target += x * size_of(writes)
     partial *= size_of(writes)
+    if vectors == 4 and runs.target_ahead:
+        for v in range(size_of(writes) * down_lanes(loop, reads) * 4 // VECTOR):
+            prefetch(target + runs.target_ahead + v * VECTOR)
     if writes == F32 or writes == F64:
         for v in range(vectors):
             put(target + v * VECTOR, sums[v], VECTOR, partial)
         return
     for v in range(vectors):
         if loop == LOOP_PAIR:
-            sums[v] = shr_u16(add_16(sums[v], splat_16(2)), 2)
+            sums[v] = round_2_i16(sums[v])
         elif loop != LOOP_INT32:
             sums[v] = round_f32(sums[v])
         elif step.shift:
@@ -193,7 +182,7 @@ cdef inline vec dot_vector(
                 parts[v][d] = dot(parts[v][d], pixels[v], weight)
         k += DOT_TAPS
     for v in range(4):
-        pixels[v] = shr_i32(join_digits(parts[v], digits), shift)
+        pixels[v] = shr_i32(join_digits(parts[v], 1, digits), shift)
     return pack_u8(pack_i16(pixels[0], pixels[1]), pack_i16(pixels[2], pixels[3]))
 
 
@@ -219,6 +208,7 @@ cdef inline void down_loop(
     cdef uint8_t* target = call.target
     cdef Runs runs
     runs.base, runs.stride, runs.mask = call.base, call.stride, call.mask
+    runs.target_ahead = call.target_ahead
     for y in range(call.y0, call.y1):
         runs.first, runs.count = first[y], step.count[y]
         runs.weights = step.weights + y * step.words * step.word_size
@@ -262,10 +252,8 @@ cdef void down(const Down* call) noexcept nogil:
     elif step.loop == LOOP_REAL_REVERSED:
         down_loop(call, LOOP_REAL_REVERSED, F32, U8, 0)
     elif step.loop == LOOP_DOT:
-        if step.digits == 1:
-            down_loop(call, LOOP_DOT, U8, U8, 1)
-        elif step.digits < MAX_DIGITS:
-            down_loop(call, LOOP_DOT, U8, U8, 2)
+        if step.digits < MAX_DIGITS:
+            down_loop(call, LOOP_DOT, U8, U8, MAX_DIGITS - 1)
         else:
             down_loop(call, LOOP_DOT, U8, U8, MAX_DIGITS)
     elif step.reads == U8:

@@ -23,6 +23,7 @@ include "edges.pxi"
 include "convert.pxi"
 include "alpha.pxi"
 include "tables.pxi"
+include "windows.pxi"
 include "prepare.pxi"
 include "tile.pxi"
 

@@ -9,23 +9,33 @@ cdef enum Loop:
     LOOP_REAL_REVERSED  # down only
 
 
-cdef inline vec add_real(vec a, vec b, Element element) noexcept nogil:
-    return add_f64(a, b) if element == F64 else add_f32(a, b)
-
-
-cdef inline vec mul_real(vec a, vec b, Element element) noexcept nogil:
-    return mul_f64(a, b) if element == F64 else mul_f32(a, b)
+cdef inline vec weigh(
+    vec total, vec x, vec weight, bint first, int loop, Element reads, bint fused, bint padded
+) noexcept nogil:
+    """Add one tap's product. `padded` weights may be -0.0, which must keep NaN out."""
+    if loop == LOOP_PAIR:
+        return mul_high_i16(x, weight) if first else add_16(total, mul_high_i16(x, weight))
+    if loop == LOOP_INT32:
+        return mul_32(x, weight) if first else add_32(total, mul_32(x, weight))
+    if reads == F64:
+        x = mul_live_f64(x, weight) if padded else mul_f64(x, weight)
+        return x if first else add_f64(total, x)
+    if first:
+        return mul_live_f32(x, weight) if padded else mul_f32(x, weight)
+    if not fused:
+        return add_f32(total, mul_f32(x, weight))
+    return fma_live_f32(x, weight, total) if padded else fma_f32(x, weight, total)
 
 
 cdef inline vec half_unit(int shift) noexcept nogil:
     return splat_32((1 << shift) >> 1)
 
 
-cdef inline vec join_digits(const vec* sums, int digits) noexcept nogil:
+cdef inline vec join_digits(const vec* sums, int stride, int digits) noexcept nogil:
     cdef vec total = sums[0]
     cdef int d
     for d in range(1, digits):
-        total = add_32(total, shl_32(sums[d], d * DIGIT_BITS))
+        total = add_32(total, shl_32(sums[d * stride], d * DIGIT_BITS))
     return total
 
 

@@ -1,15 +1,12 @@
 # From a stage's arithmetic and taps to its loops, strips and working memory.
 
-from libc.stdlib cimport getenv, atoi
-cdef ptrdiff_t knob(const char* name, ptrdiff_t default) noexcept nogil:
-    return atoi(getenv(name)) if getenv(name) else default
-
-cdef ptrdiff_t STRIP_BYTES = knob("K_STRIP", 4096)
-cdef ptrdiff_t BATCH_BYTES = knob("K_BATCH", 8192)
-
 cdef enum:
-    MAX_BATCH = 64
+    # Bytes in a row of a strip. Ring rows are read several times, so they must stay in L1.
+    STRIP_BYTES = 16384
+    RING_ROW_BYTES = 3072
     RING_BYTES = 1 << 18  # steep reductions narrow their strips to stay near this
+    BATCH_BYTES = 8192    # short rows go many at a time
+    MAX_BATCH = 64
 
 
 cdef inline ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) noexcept nogil:
@@ -49,6 +46,8 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
             stage.reads = middle
         if middle == F64 or stage.unpremultiply or not fits_single(stage.target):
             stage.writes = middle
+        elif not stage.has_down and stage.reads != F32:
+            stage.writes = F32  # `across` has no loop from one narrow type to another
 
     stage.across.reads = stage.down.reads = stage.reads
     stage.across.writes = stage.down.writes = stage.writes
@@ -64,10 +63,21 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
     )
 
 
+cdef bint can_blend(const Stage* stage) noexcept nogil:
+    """Whether output rows have two taps, and so seldom share one that a ring cannot pay."""
+    return (
+        stage.has_across and stage.has_down and stage.across_first and not stage.wide
+        and stage.y.width == 2 and 4 * stage.y.old >= 5 * stage.y.new
+        and stage.reads == stage.source == stage.target and not stage.premultiply
+        and (stage.arithmetic == TRUNCATED or stage.arithmetic == SINGLE and stage.reads != U8)
+    )
+
+
 cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
     """Output pixels per strip, so that tables and the ring stay in cache."""
     cdef double pixel = stage.channels * size_of(stage.down.reads)
-    cdef double budget = STRIP_BYTES
+    cdef bint rings = stage.across_first and stage.has_down and not stage.blends
+    cdef double budget = RING_ROW_BYTES if rings else STRIP_BYTES
     cdef ptrdiff_t width, strips
     if stage.has_down:
         budget = min(budget, <double>RING_BYTES / stage.y.width)
@@ -81,7 +91,6 @@ cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
 
 cdef bint cut_strips(Stage* stage) noexcept nogil:
     cdef ptrdiff_t width = strip_width(stage), i, x, columns, source = 0, reach = 0
-    cdef int windows = 1
     cdef Strip* strip
     stage.strip_count = (stage.x.new + width - 1) // width
     stage.strips = <Strip*>allocate(stage, stage.strip_count * sizeof(Strip))
@@ -97,9 +106,8 @@ cdef bint cut_strips(Stage* stage) noexcept nogil:
                 strip.source0 = min(strip.source0, stage.x.start[x])
                 strip.source1 = max(strip.source1, stage.x.start[x] + max(stage.x.count[x], 1))
         if stage.has_across and not stage.wide:
-            if not build_gather(stage, strip, windows):
+            if not build_gather(stage, strip, strip - 1 if i else NULL):
                 return False
-            windows = strip.windows
         source = max(source, strip.source1 - strip.source0)
         reach = max(reach, strip.reach)
 
@@ -117,6 +125,7 @@ cdef bint cut_strips(Stage* stage) noexcept nogil:
 
 cdef bint prepare(Stage* stage) noexcept nogil:
     choose_loops(stage)
+    stage.blends = can_blend(stage)
     if not (
         (not stage.has_across or pack_weights(stage, &stage.across, &stage.x))
         and (not stage.has_down or pack_weights(stage, &stage.down, &stage.y))
@@ -125,6 +134,8 @@ cdef bint prepare(Stage* stage) noexcept nogil:
     ):
         return False
     stage.batch = min(round_up(BATCH_BYTES // stage.middle_pitch + 1, ROWS), MAX_BATCH)
+    if stage.blends or not stage.has_down and stage.reads == stage.source == stage.writes:
+        stage.batch = max(stage.batch, 16)
     stage.ring_rows = 1
     while stage.has_down and stage.ring_rows < stage.y.width - 1 + stage.batch:
         stage.ring_rows *= 2

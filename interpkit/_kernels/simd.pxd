@@ -12,8 +12,10 @@ cdef extern from "simd.h" nogil:
         WINDOW      # bytes that `pick` can reach from one offset
         PARTS       # equal parts of a vector that each take their own offset
         PART        # bytes in each
+        JOINED      # windows that can share the first index, which then counts through both
         DOT_TAPS    # pixels in each 32-bit lane of `dot`
         DIGIT_BITS  # bits in each pixel and signed weight of `dot`
+        FREE_MASKS  # the *_live_* primitives cost no more than the plain ones
         MAX_DIGITS  # digits in a signed weight of 24 bits
 
     vec zero()
@@ -23,6 +25,7 @@ cdef extern from "simd.h" nogil:
     vec load_part(const void* p, ptrdiff_t size)
     void store(void* p, vec v)
     void store_part(void* p, vec v, ptrdiff_t size)
+    void store_halves(void* low, void* high, vec v)
     void prefetch(const void* p)
     vec splat_16(int16_t x)
     vec splat_32(int32_t x)
@@ -30,7 +33,7 @@ cdef extern from "simd.h" nogil:
 
     # Byte i is row[at[part of i] + index[i]]. An index of 128 leaves the byte to a later
     # `pick_more`; where DOT_TAPS is 2, a byte that no window claims is zero.
-    vec pick(const uint8_t* row, const ptrdiff_t* at, vec index)
+    vec pick(const uint8_t* row, const ptrdiff_t* at, vec index, int windows)
     vec pick_more(vec v, const uint8_t* row, const ptrdiff_t* at, vec index)
 
     vec and_bits(vec a, vec b)
@@ -38,6 +41,7 @@ cdef extern from "simd.h" nogil:
     vec sub_16(vec a, vec b)
     vec shr_u16(vec a, int bits)
     vec mul_high_i16(vec a, vec b)  # a * b >> 16
+    vec round_2_i16(vec a)          # (a + 2) >> 2
     vec dot_u8_i8(vec a, vec b)     # two products per 16-bit lane, whose sum must fit
     vec add_32(vec a, vec b)
     vec mul_32(vec a, vec b)
@@ -48,9 +52,11 @@ cdef extern from "simd.h" nogil:
 
     vec add_f32(vec a, vec b)
     vec mul_f32(vec a, vec b)
+    vec fma_f32(vec a, vec b, vec total)  # rounds once
     vec add_f64(vec a, vec b)
     vec mul_f64(vec a, vec b)
-    # Zero where the weight is -0.0, even if x is NaN.
+    # The product counts as zero where the weight is -0.0, even if x is NaN.
+    vec fma_live_f32(vec x, vec weight, vec total)
     vec mul_live_f32(vec x, vec weight)
     vec mul_live_f64(vec x, vec weight)
     vec to_f32(vec a)

@@ -1,8 +1,5 @@
 # Taps, laid out as the loops read them.
 
-cdef enum:
-    UNCLAIMED = 128  # an index that no window answers
-
 
 cdef void* allocate(Stage* stage, size_t size) noexcept nogil:
     """Memory on a cache line, which lives until the stage is released."""
@@ -15,25 +12,24 @@ cdef void* allocate(Stage* stage, size_t size) noexcept nogil:
     return <void*>((<uintptr_t>(link + 1) + 63) & ~<uintptr_t>63)
 
 
+cdef void release_last(Stage* stage) noexcept nogil:
+    cdef void** link = <void**>stage.allocations
+    stage.allocations = link[0]
+    free(link)
+
+
 cdef void release(Stage* stage) noexcept nogil:
-    cdef void** link
     while stage.allocations != NULL:
-        link = <void**>stage.allocations
-        stage.allocations = link[0]
-        free(link)
+        release_last(stage)
 
 
 cdef int digits_needed(const Table* table) noexcept nogil:
-    cdef double largest = 0, limit = (1 << (DIGIT_BITS - 1)) - 1
-    cdef double top_digit = limit
+    cdef double limit = 0x7F7F if DIGIT_BITS == 8 else 0x7FFF  # in one digit fewer
     cdef ptrdiff_t i
-    cdef int digits = 1
     for i in range(table.new * table.width):
-        largest = max(largest, table.weight[i], -table.weight[i])
-    while largest > limit and digits < MAX_DIGITS:
-        limit = limit * (1 << DIGIT_BITS) + top_digit
-        digits += 1
-    return digits
+        if not -limit <= table.weight[i] <= limit:
+            return MAX_DIGITS
+    return MAX_DIGITS - 1
 
 
 cdef inline void pack_digits(
@@ -70,6 +66,8 @@ cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept no
     cdef int32_t weight
     step.taps, step.start, step.count = table.width, table.start, table.count
     step.words, step.word_size = table.width, 8 if step.reads == F64 else 4
+    if step.loop == LOOP_REAL and size_of(step.reads) < 4:
+        step.words += step.words % 2  # `across` weighs narrow taps two at a time
     if step.loop == LOOP_COPY:
         step.words = 0
         return True
@@ -100,123 +98,6 @@ cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept no
             pack_reals(<double*>words, weights, count, step)
         else:
             pack_reals(<float*>words, weights, count, step)
-    return True
-
-
-cdef inline int cover(
-    ptrdiff_t* wanted, uint8_t* indices, ptrdiff_t* offsets, int windows
-) noexcept nogil:
-    """Cover one part's wanted bytes with the fewest windows, and say how many it took.
-
-    The first `windows` are written; spare ones repeat the last offset and claim nothing.
-    """
-    cdef ptrdiff_t low, offset = 0, distance
-    cdef uint8_t index[PART]
-    cdef int i, w, used = 0
-    while True:
-        low = INTPTR_MAX
-        for i in range(PART):
-            low = min(low, wanted[i])
-        if low == INTPTR_MAX:
-            break
-        offset = low
-        for i in range(PART):
-            distance = wanted[i] - offset
-            index[i] = distance if distance < WINDOW else UNCLAIMED
-            wanted[i] = INTPTR_MAX if distance < WINDOW else wanted[i]
-        if used < windows:
-            offsets[used * PARTS] = offset
-            memcpy(indices + used * VECTOR, index, PART)
-        used += 1
-    for w in range(used, windows):
-        offsets[w * PARTS] = offset
-        memset(indices + w * VECTOR, UNCLAIMED, PART)
-    return used
-
-
-cdef inline int fill_blocks(
-    const Stage* stage, Strip* strip, ptrdiff_t blocks, int lane
-) noexcept nogil:
-    """Write up to `blocks` entries, and return the most windows that one needs."""
-    cdef const Pass* step = &stage.across
-    cdef ptrdiff_t channels = stage.channels, words = step.words, lanes = VECTOR // lane
-    cdef ptrdiff_t length = (strip.x1 - strip.x0) * channels
-    cdef int size = size_of(step.reads), per_tap = lane // lane_taps(step.loop, step.reads)
-    cdef int windows = strip.windows, needed = 0, i, j
-    cdef ptrdiff_t within[8]
-    cdef ptrdiff_t wanted[VECTOR]
-    cdef ptrdiff_t pixels[VECTOR]
-    cdef ptrdiff_t block, at, x, c, k, origin
-    cdef const ptrdiff_t* start = step.start
-    cdef const uint8_t* weights = step.weights
-    cdef uint8_t* entry
-    for j in range(lane):
-        within[j] = j // per_tap * channels * size + j % per_tap if j % per_tap < size else -1
-    for block in range(blocks):
-        at = max(min(block * lanes, length - lanes), 0)
-        x, c = strip.x0 + at // channels, at % channels
-        for i in range(lanes):
-            pixels[i] = x
-            origin = ((start[x] - strip.source0) * channels + c) * size
-            for j in range(lane):
-                wanted[i * lane + j] = origin + within[j] if within[j] >= 0 else INTPTR_MAX
-            if i + 1 < length:
-                c += 1
-                if c == channels:
-                    x, c = x + 1, 0
-        entry = strip.vectors + block * (windows + words) * VECTOR
-        for j in range(PARTS):
-            needed = max(needed, cover(
-                wanted + j * PART, entry + j * PART,
-                strip.offsets + block * windows * PARTS + j, windows,
-            ))
-        if needed > windows:
-            break
-        for k in range(words):
-            for i in range(lanes):
-                memcpy(
-                    entry + (windows + k) * VECTOR + i * lane,
-                    weights + (pixels[i] * words + k) * lane, lane,
-                )
-    return needed
-
-
-cdef bint build_gather(Stage* stage, Strip* strip, int windows) noexcept nogil:
-    """Make a strip's table, trying `windows` first."""
-    cdef const Pass* step = &stage.across
-    cdef int lane = lane_size(step.loop, step.reads), group = lane_taps(step.loop, step.reads)
-    cdef ptrdiff_t length = (strip.x1 - strip.x0) * stage.channels
-    cdef ptrdiff_t blocks = (length * lane + VECTOR - 1) // VECTOR, i, furthest = 0
-    cdef size_t vectors, size
-    cdef void** link
-    while True:
-        vectors = blocks * (windows + step.words) * VECTOR
-        size = vectors + blocks * windows * PARTS * sizeof(ptrdiff_t)
-        strip.windows = windows
-        strip.vectors = <uint8_t*>allocate(stage, size)
-        if strip.vectors == NULL:
-            return False
-        strip.offsets = <ptrdiff_t*>(strip.vectors + vectors)
-        if lane == 1:
-            windows = fill_blocks(stage, strip, blocks, 1)
-        elif lane == 2:
-            windows = fill_blocks(stage, strip, blocks, 2)
-        elif lane == 4:
-            windows = fill_blocks(stage, strip, blocks, 4)
-        else:
-            windows = fill_blocks(stage, strip, blocks, 8)
-        if windows <= strip.windows:
-            break
-        link = <void**>stage.allocations  # too few windows: take the memory back
-        stage.allocations = link[0]
-        stage.table_size -= size
-        free(link)
-    for i in range(blocks * strip.windows * PARTS):
-        furthest = max(furthest, strip.offsets[i])
-    strip.reach = (
-        furthest + WINDOW
-        + (step.taps - 1) // group * group * stage.channels * size_of(step.reads)
-    )
     return True
 
 

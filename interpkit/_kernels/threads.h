@@ -15,7 +15,8 @@
 
 #if defined(__x86_64__)
 #define spin_hint() __builtin_ia32_pause()
-#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") \
+    && __builtin_cpu_supports("fma"))
 #define has_avx512() (has_avx2() && __builtin_cpu_supports("avx512bw") \
     && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") \
     && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni"))
@@ -37,6 +38,14 @@ static inline long usable_processors(void) {
     if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
 #endif
     return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static inline long last_cache_size(void) {
+#if defined(_SC_LEVEL3_CACHE_SIZE)
+    return sysconf(_SC_LEVEL3_CACHE_SIZE);
+#else
+    return 0;
+#endif
 }
 
 /* The new thread takes no signals, so that they reach Python's threads. */

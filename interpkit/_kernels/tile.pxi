@@ -19,6 +19,7 @@ cdef struct Tile:
     bint in_place   # the first pass can read the source as it is
     bint converts   # the last pass cannot write the target as it is
     uint8_t* spare  # one row, for packing
+    uint8_t* zeros  # one row
     uint8_t* fetched
     uint8_t* ring
     uint8_t* middles
@@ -27,14 +28,15 @@ cdef struct Tile:
 
 cdef size_t lay_out(Tile* tile, const Stage* stage, uint8_t* scratch) noexcept nogil:
     """Share out a thread's working memory, and return its size."""
-    cdef size_t fetched = stage.source_pitch
+    cdef size_t fetched = 2 * stage.source_pitch
     cdef size_t ring = fetched + stage.batch * stage.source_pitch
     cdef size_t middles = ring + stage.ring_rows * (
         stage.middle_pitch if stage.across_first else stage.source_pitch
     )
     cdef size_t results = middles + stage.batch * stage.middle_pitch
     if tile != NULL:
-        tile.spare, tile.fetched, tile.ring = scratch, scratch + fetched, scratch + ring
+        tile.spare, tile.zeros = scratch, scratch + stage.source_pitch
+        tile.fetched, tile.ring = scratch + fetched, scratch + ring
         tile.middles, tile.results = scratch + middles, scratch + results
     return results + stage.batch * stage.result_pitch
 
@@ -105,8 +107,22 @@ cdef inline void find_rows(
             sources[r] = tile.fetched + r * tile.stage.source_pitch
 
 
+cdef inline const uint8_t** find_upcoming(
+    const Tile* tile, const uint8_t** upcoming, const ptrdiff_t* numbers,
+    ptrdiff_t first, ptrdiff_t rows, ptrdiff_t end,
+) noexcept nogil:
+    cdef ptrdiff_t r, i
+    if not (tile.job.streams and tile.in_place):
+        return NULL
+    for r in range(round_up(rows, ROWS)):
+        i = min(first + r + ROWS, end - 1)
+        upcoming[r] = tile.source + (numbers[i] if numbers else i) * tile.job.source_row
+    return upcoming
+
+
 cdef void go_across(
-    const Tile* tile, const uint8_t** sources, uint8_t** targets, ptrdiff_t rows
+    const Tile* tile, const uint8_t** sources, uint8_t** targets, ptrdiff_t rows,
+    const uint8_t** upcoming,
 ) noexcept nogil:
     cdef const Stage* stage = tile.stage
     cdef const Pass* step = &stage.across
@@ -118,19 +134,20 @@ cdef void go_across(
             wide = Down(
                 step, sources[r] - tile.strip.source0 * pixel, pixel, -1, step.start,
                 tile.strip.x0, tile.strip.x1, targets[r],
-                stage.channels * size_of(step.writes), stage.channels,
+                stage.channels * size_of(step.writes), stage.channels, 0,
             )
             down(&wide)
         return
     for r in range(rows, round_up(rows, ROWS)):
         sources[r], targets[r] = sources[rows - 1], targets[rows - 1]
-    call = Across(step, tile.strip, stage.channels, sources, targets, rows, 0)
+    call = Across(step, tile.strip, stage.channels, rows, sources, targets, upcoming, NULL)
     across(&call)
 
 
 cdef void only_across(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
     """Each output row comes from one source row."""
     cdef const uint8_t* sources[MAX_BATCH]
+    cdef const uint8_t* upcoming[MAX_BATCH]
     cdef uint8_t* targets[MAX_BATCH]
     cdef ptrdiff_t r, rows
     while y < y1:
@@ -138,10 +155,42 @@ cdef void only_across(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogi
         find_rows(tile, sources, tile.stage.y.start, y, rows)
         for r in range(rows):
             targets[r] = result_row(tile, y, r)
-        go_across(tile, sources, targets, rows)
+        go_across(tile, sources, targets, rows, find_upcoming(tile, upcoming, tile.stage.y.start, y, rows, y1))
         if tile.converts:
             deliver(tile, y, rows)
         y += rows
+
+
+cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
+    """Each output row comes from two source rows."""
+    cdef const Stage* stage = tile.stage
+    cdef const int32_t* words = <const int32_t*>stage.down.weights
+    cdef const uint8_t* sources[MAX_BATCH]
+    cdef const uint8_t* upcoming[MAX_BATCH]
+    cdef uint8_t* targets[MAX_BATCH]
+    cdef ptrdiff_t numbers[2 * MAX_BATCH]
+    cdef int32_t blend[MAX_BATCH]
+    cdef ptrdiff_t r, rows, i
+    cdef Across call
+    while y < y1:
+        rows = min(stage.batch, round_up(2 * (y1 - y), ROWS))
+        for r in range(rows + ROWS):
+            i = min(y + r // 2, y1 - 1)
+            numbers[r] = min(max(stage.y.start[i] + r % 2, 0), stage.y.old - 1)
+            if r < rows:
+                targets[r] = tile.target + i * tile.job.target_row
+                blend[r] = words[i * stage.down.words + r % 2]
+        find_rows(tile, sources, numbers, 0, rows)
+        for r in range(rows):
+            if r % 2 >= stage.y.count[min(y + r // 2, y1 - 1)]:  # a missing tap reads zeros
+                sources[r] = <uint8_t*>memset(tile.zeros, 0, tile.strip.reach)
+                blend[r] = blend[r] if r % 2 else 0
+        call = Across(
+            &stage.across, tile.strip, stage.channels, rows, &sources[0], &targets[0],
+            find_upcoming(tile, upcoming, numbers, 0, rows, rows + ROWS), &blend[0],
+        )
+        across(&call)
+        y += rows // 2
 
 
 cdef inline void fill_ring(
@@ -149,6 +198,7 @@ cdef inline void fill_ring(
 ) noexcept nogil:
     cdef const Stage* stage = tile.stage
     cdef const uint8_t* sources[MAX_BATCH]
+    cdef const uint8_t* upcoming[MAX_BATCH]
     cdef uint8_t* slots[MAX_BATCH]
     cdef ptrdiff_t r
     for r in range(rows):
@@ -158,7 +208,7 @@ cdef inline void fill_ring(
             fetch(tile, slots[r], tile.source + stage.feed[fed + r] * tile.job.source_row)
         return
     find_rows(tile, sources, stage.feed, fed, rows)
-    go_across(tile, sources, slots, rows)
+    go_across(tile, sources, slots, rows, find_upcoming(tile, upcoming, stage.feed, fed, rows, stage.ready[stage.y.new - 1]))
     if stage.arithmetic == DOUBLE_EACH:
         for r in range(rows):
             settle(<double*>slots[r], stage.target, tile.length)
@@ -168,6 +218,7 @@ cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexc
     cdef const Stage* stage = tile.stage
     cdef bint then_across = stage.has_across and not stage.across_first
     cdef const uint8_t* sources[MAX_BATCH]
+    cdef const uint8_t* upcoming[MAX_BATCH]
     cdef uint8_t* targets[MAX_BATCH]
     cdef ptrdiff_t r, rows
     while y < y1:
@@ -181,7 +232,10 @@ cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexc
                 targets[r] = result_row(tile, y, r)
                 if stage.arithmetic == DOUBLE_EACH:
                     settle(<double*>sources[r], stage.target, tile.source_length)
-            go_across(tile, sources, targets, rows)
+            go_across(tile, sources, targets, rows, find_upcoming(
+                tile, upcoming, stage.feed, stage.ready[y + rows - 1] - ROWS, rows,
+                stage.ready[stage.y.new - 1],
+            ) if stage.reads == stage.across.reads else NULL)
         else:
             call.target = result_row(tile, y, 0)
             call.target_stride = stage.result_pitch if tile.converts else tile.job.target_row
@@ -200,7 +254,11 @@ cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
     if not stage.has_down:
         only_across(tile, y, y1)
         return
+    if stage.blends and not tile.strip.partial:
+        across_and_blend(tile, y, y1)
+        return
     call.step = &stage.down
+    call.target_ahead = 2 * tile.job.target_row * (tile.job.streams and stage.across_first)
     call.length = tile.length if stage.across_first else tile.source_length
     if tile.in_place and not stage.across_first:
         call.base, call.stride, call.mask = tile.source, tile.job.source_row, -1

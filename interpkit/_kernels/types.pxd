@@ -63,8 +63,12 @@ cdef struct Strip:
     ptrdiff_t x0, x1
     ptrdiff_t source0, source1
     ptrdiff_t reach  # bytes that windows touch, from source0
-    int windows
+    ptrdiff_t partial  # bytes in an output row that is shorter than a vector, or 0
+    ptrdiff_t blocks
+    int windows, picks
+    # For each block: its windows' offsets, its own in the target, and whether it is padded.
     ptrdiff_t* offsets
+    # For each block: each window's indices for each pick, then the weights.
     uint8_t* vectors
 
 
@@ -81,6 +85,7 @@ cdef struct Stage:
     Pass across, down
     Element reads, writes  # by the first pass, and by the last
     bint wide              # pixels are long enough to go across with the down loop
+    bint blends            # `across` does the down pass too, and there is no ring
     Strip* strips
     ptrdiff_t strip_count
     ptrdiff_t* feed   # source rows, in the order that they enter the ring
@@ -106,6 +111,7 @@ cdef struct Job:
     ptrdiff_t source_step[MAX_DIMS]
     ptrdiff_t target_step[MAX_DIMS]
     ptrdiff_t bands
+    bint streams  # too large for the caches, so that prefetching pays
 
 
 cdef struct Kernels:
