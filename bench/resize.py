@@ -4,10 +4,11 @@ import argparse
 import os
 import re
 from importlib import import_module
+from pathlib import Path
 
 from harness import machine
 
-SUITES = ("opencv",)
+SUITES = ("opencv", "pillow", "torch", "onnx")
 
 
 def main() -> None:
@@ -18,8 +19,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="samples of each runner")
     parser.add_argument("--only", type=re.compile, default="", help="a pattern for case names")
     parser.add_argument("--out", action="store_true", help="reuse the output array")
+    parser.add_argument(
+        "--pillow-simd",
+        type=Path,
+        default=Path(__file__).parents[1] / "build" / "pillow-simd",
+        help="the folder that it is installed in",
+    )
     options = parser.parse_args()
     print(machine())
+    # kornia-rs reads its thread count once, so it gets the smallest for the whole run.
+    os.environ["RAYON_NUM_THREADS"] = str(min(options.threads))
     for suite in options.suite:
         for threads in options.threads:
             os.environ["OMP_NUM_THREADS"] = str(threads)

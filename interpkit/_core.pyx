@@ -321,6 +321,16 @@ cdef bint takes(cnp.ndarray target, cnp.ndarray source, int x_dim) noexcept:
     )
 
 
+cdef object as_element(double value, Element element):
+    """Round and saturate, as a result would be."""
+    if element in (F16, F32, F64, BOOL):
+        return value
+    if value != value:
+        raise ValueError("the fill value is NaN, which an integer image cannot hold")
+    limits = np.iinfo(f"{'u' if element in (U8, U16, U32, U64) else 'i'}{size_of(element)}")
+    return min(max(round(min(max(value, -1e20), 1e20)), limits.min), limits.max)
+
+
 cdef list fills_for(list axes, value):
     """The ranges of outputs that have no taps. They lie at the ends of an axis."""
     cdef list fills = []
@@ -362,7 +372,7 @@ cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int a
         if arithmetic > FIXED_EACH or not taps.is_identity():
             axes.append((dims[i], taps))
     if recipe.fill is not None:
-        plan.fills = tuple(fills_for(axes, recipe.fill))
+        plan.fills = tuple(fills_for(axes, as_element(recipe.fill, element)))
 
     # Axes go two at a time, and those that shrink the array most go first.
     groups = [axes[max(i - 2, 0):i] for i in range(len(axes), 0, -2)]

@@ -1,6 +1,9 @@
 """Each library's way to resize, by name: ``opencv``, ``torch``, ``pillow`` and ``onnx``."""
 
 from interpkit.conventions._base import Convention
+from interpkit.conventions._onnx import onnx
 from interpkit.conventions._opencv import opencv
+from interpkit.conventions._pillow import pillow
+from interpkit.conventions._torch import torch
 
-__all__ = ["Convention", "opencv"]
+__all__ = ["Convention", "onnx", "opencv", "pillow", "torch"]

@@ -1,4 +1,5 @@
 from interpkit._taps cimport Taps
+from interpkit.conventions._base cimport Axis
 
 ctypedef double (*Shape)(double x, double parameter) noexcept nogil
 
@@ -14,4 +15,5 @@ cdef Taps room_for(Py_ssize_t old, Py_ssize_t new, const Filter* kernel, double 
 cdef void sample(
     Taps taps, Py_ssize_t i, const Filter* kernel, double centre, double step, bint inside
 ) noexcept
-cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new)
+cdef Taps stretched(const Axis* axis, const Filter* kernel, double step, bint inside)
+cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new, bint running)

@@ -78,12 +78,21 @@ cdef void sample(
             weight[k] /= total
 
 
-cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new):
-    """The pixel under each output's centre. The running sum decides ties, as in Pillow."""
+cdef Taps stretched(const Axis* axis, const Filter* kernel, double step, bint inside):
+    """The filter around the centre of each output pixel."""
+    cdef Taps taps = room_for(axis.old, axis.new, kernel, step)
+    cdef Py_ssize_t i
+    for i in range(axis.new):
+        sample(taps, i, kernel, (i + 0.5) * step, step, inside)
+    return taps
+
+
+cdef Taps centred_nearest(Py_ssize_t old, Py_ssize_t new, bint running):
+    """The pixel under each output's centre. A running sum and a product break ties apart."""
     cdef Taps taps = new_taps(old, new, 1)
     cdef double step = <double>old / new, position = step * 0.5
     cdef Py_ssize_t i
     for i in range(new):
-        set_nearest(taps, i, <Py_ssize_t>position)
+        set_nearest(taps, i, <Py_ssize_t>(position if running else step * (i + 0.5)))
         position += step
     return taps

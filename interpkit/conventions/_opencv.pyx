@@ -8,7 +8,7 @@ from interpkit._taps cimport (
     ACROSS_FIRST, Recipe, Taps, floor_index, identity_taps, new_taps, round_even, set_nearest,
 )
 from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic, same_size
-from interpkit.conventions._filters cimport Filter, centred_nearest, named_filter, room_for, sample
+from interpkit.conventions._filters cimport Filter, centred_nearest, named_filter, stretched
 
 ctypedef fused real:
     float
@@ -145,16 +145,6 @@ cdef Taps blocks(const Axis* axis):
     return taps
 
 
-cdef Taps antialiased(const Axis* axis, str method):
-    cdef Filter kernel = named_filter(method, -0.75, 4)
-    cdef double step = step_of(axis)
-    cdef Taps taps = room_for(axis.old, axis.new, &kernel, step)
-    cdef Py_ssize_t i
-    for i in range(axis.new):
-        sample(taps, i, &kernel, (i + 0.5) * step, step, False)
-    return taps
-
-
 cdef class opencv(Convention):
     """The convention of ``cv2.resize``, and the default.
 
@@ -184,6 +174,7 @@ cdef class opencv(Convention):
         cdef bint fixed = element == U8 and count <= 2
         cdef bint shrinks = False, grows = False, whole = True, halves = count == 2, cut = False
         cdef double step, block = 1
+        cdef Filter kernel
         cdef Taps taps
         if same_size(request):
             recipe.taps = [identity_taps(axes[a].old, 0) for a in range(count)]
@@ -192,7 +183,7 @@ cdef class opencv(Convention):
             recipe.taps = [nearest(axes + a) for a in range(count)]
             return recipe
         if method == "nearest-exact":
-            recipe.taps = [centred_nearest(axes[a].old, axes[a].new) for a in range(count)]
+            recipe.taps = [centred_nearest(axes[a].old, axes[a].new, True) for a in range(count)]
             return recipe
 
         for a in range(count):
@@ -204,7 +195,8 @@ cdef class opencv(Convention):
             block *= step
         cdef bint rounds_up = halves and request.channels in (1, 3, 4)
         if request.antialias and shrinks and method != "area":
-            recipe.taps = [antialiased(axes + a, method) for a in range(count)]
+            kernel = named_filter(method, -0.75, 4)
+            recipe.taps = [stretched(axes + a, &kernel, step_of(axes + a), False) for a in range(count)]
             recipe.arithmetic = real_arithmetic(recipe, element)
             return recipe
         if method == "linear-exact" and element in (F16, BF16, F32, F64):

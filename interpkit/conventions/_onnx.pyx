@@ -1,0 +1,128 @@
+"""ONNX's Resize operator, as its reference implementation defines it."""
+
+from libc.math cimport floor
+
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport Recipe, Taps, floor_index, new_taps, set_nearest
+from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
+from interpkit.conventions._filters cimport Filter, named_filter, room_for, sample
+
+from interpkit.conventions._onnx_attributes import CHOICES, DEFAULTS, checked
+
+cdef enum Grid:  # in the order of CHOICES
+    HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, CROP, HALF_PIXEL_FOR_NN
+
+cdef enum Rounding:
+    PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL
+
+
+cdef double locate(Grid grid, const Axis* axis, double i, double low, double high) noexcept:
+    cdef double zoom = axis.scale if axis.scale else <double>axis.new / axis.old
+    cdef double span = axis.old - 1
+    if grid == CROP:
+        if axis.new == 1:
+            return (high - low) * span / 2 + low * span
+        return i * (high - low) * span / (axis.new - 1) + low * span
+    if axis.new == 1 and (grid == ALIGN_CORNERS or grid == PYTORCH):
+        return 0
+    if grid == ALIGN_CORNERS:
+        return i * span / (axis.new - 1)
+    if grid == ASYMMETRIC or grid == HALF_PIXEL_FOR_NN:
+        return (i + 0.5 * (grid != ASYMMETRIC)) / zoom
+    if grid == SYMMETRIC:
+        return axis.old / 2.0 * (1 - axis.new / (zoom * axis.old)) + (i + 0.5) / zoom - 0.5
+    return (i + 0.5) / zoom - 0.5
+
+
+cdef inline Py_ssize_t round_to_index(Rounding rounding, double x) noexcept:
+    cdef Py_ssize_t left = floor_index(x)
+    if rounding == FLOOR or rounding == CEIL:
+        return left + (rounding == CEIL and x > left)
+    return left + (x - left > 0.5 or x - left == 0.5 and rounding == PREFER_CEIL)
+
+
+cdef class onnx(Convention):
+    """The convention of ONNX's Resize, with a node's attributes as keyword arguments.
+
+    Parameters
+    ----------
+    coordinate_transformation_mode, nearest_mode, keep_aspect_ratio_policy : str
+    cubic_coeff_a, extrapolation_value : float
+    exclude_outside, antialias : bool
+        As in ONNX, with its defaults.
+    mode, axes : optional
+        Stand in for `resize`'s ``method`` and ``axes``.
+    roi : sequence of float, optional
+        For ``tf_crop_and_resize``: the start on each of ``axes``, then the end on each.
+    """
+
+    cdef dict attributes
+
+    def __init__(self, **attributes):
+        self.define("onnx", CHOICES["mode"], checked(attributes))
+        self.attributes = DEFAULTS | self.settings
+
+    cdef object default_method(self):
+        return self.attributes["mode"]
+
+    cdef object default_axes(self):
+        return self.attributes["axes"]
+
+    cdef bint antialiases(self, str method, wanted) except -1:
+        own = self.attributes["antialias"]
+        if wanted is not None and own is not None and wanted != own:
+            raise ValueError(f"antialias={wanted} contradicts convention={self!r}")
+        return Convention.antialiases(self, method, wanted or own)
+
+    cdef check(self, Request* request, str method):
+        cdef Axis* axes = request.axes
+        cdef double zoom
+        cdef int a
+        Convention.check(self, request, method)
+        roi, policy = self.attributes["roi"], self.attributes["keep_aspect_ratio_policy"]
+        if roi is not None and len(roi) != 2 * request.count:
+            raise ValueError(f"roi={roi} needs a start and an end for each of {request.count} axes")
+        if policy != "stretch" and not axes[0].scale:
+            zooms = [<double>axes[a].new / axes[a].old for a in range(request.count)]
+            zoom = min(zooms) if policy == "not_larger" else max(zooms)
+            for a in range(request.count):
+                axes[a].scale, axes[a].new = zoom, <Py_ssize_t>floor(zoom * axes[a].old + 0.5)
+
+    cdef int choice(self, str name):
+        return CHOICES[name].index(self.attributes[name])
+
+    cdef Taps taps_for(self, const Request* request, const Axis* axis, str method):
+        cdef Grid grid = <Grid>self.choice("coordinate_transformation_mode")
+        cdef Rounding rounding = <Rounding>self.choice("nearest_mode")
+        cdef Filter kernel = named_filter(method, self.attributes["cubic_coeff_a"], 0)
+        cdef bint picks = method == "nearest", inside = self.attributes["exclude_outside"]
+        cdef double low = 0, high = 1, step = 1, x
+        cdef Py_ssize_t i
+        if grid == CROP:
+            low, high = self.attributes["roi"][axis.place::request.count]
+        if request.antialias:
+            step = 1 / axis.scale if axis.scale else <double>axis.old / axis.new
+        cdef Taps taps = (
+            new_taps(axis.old, axis.new, 1) if picks else room_for(axis.old, axis.new, &kernel, step)
+        )
+        cdef bint stays = axis.old == axis.new and axis.scale in (0, 1) and low == 0 and high == 1
+        for i in range(axis.new):
+            x = i if stays else locate(grid, axis, i, low, high)
+            if grid == CROP and not 0 <= x <= axis.old - 1:
+                taps.table.start[i] = 0 if x < 0 else axis.old - 1  # and no taps: it is filled
+            elif picks or stays:
+                set_nearest(taps, i, round_to_index(rounding, x))
+            else:
+                sample(taps, i, &kernel, x + 0.5, step, inside)
+        return taps
+
+    cdef Recipe recipe(self, const Request* request, str method, Element element):
+        cdef Recipe recipe = Recipe()
+        cdef int a
+        for a in range(request.count):
+            recipe.taps.append(self.taps_for(request, request.axes + a, method))
+        if method != "nearest":
+            recipe.arithmetic = real_arithmetic(recipe, element)
+        if self.attributes["roi"] is not None:
+            recipe.fill = self.attributes["extrapolation_value"]
+        return recipe

@@ -1,0 +1,73 @@
+"""Pillow's `Image.resize`."""
+
+from libc.math cimport rint
+
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport ACROSS_FIRST, DOWN_FIRST, Recipe, Taps
+from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic, same_size
+from interpkit.conventions._filters cimport Filter, centred_nearest, named_filter, stretched
+
+cdef enum:
+    BITS = 22  # an int32, less 8 bits of pixel and 2 for sign and overshoot
+
+
+cdef class pillow(Convention):
+    """The convention of ``PIL.Image.resize``, and of torchvision on PIL images.
+
+    Parameters
+    ----------
+    version : int
+        Pillow's major version, which decides the order of the passes. 11 and earlier go
+        across first. 12.3 goes down first to shorten a very tall image, and 13 whenever
+        that saves work. The order can move 8-bit results by several levels.
+    """
+
+    cdef int version
+
+    def __init__(self, *, version=13):
+        if type(version) is not int or version < 7:
+            raise ValueError(f"version must be a major version of Pillow from 7 on, not {version!r}")
+        self.define(
+            "pillow", ("nearest", "box", "linear", "hamming", "cubic", "lanczos"),
+            {"version": version},
+        )
+        self.version = min(version, 13)
+
+    cdef bint antialiases(self, str method, wanted) except -1:
+        if wanted is False and method != "nearest":
+            raise ValueError("antialias=False is not part of the pillow convention")
+        return method != "nearest"
+
+    cdef double length(self, Py_ssize_t old, double scale) noexcept:
+        return rint(old * scale)  # as ImageOps.scale, which then resizes by size
+
+    cdef Recipe recipe(self, const Request* request, str method, Element element):
+        cdef Recipe recipe = Recipe()
+        cdef Filter kernel = named_filter(method, -0.5, 3)
+        cdef Axis y = request.axes[0], x = request.axes[request.count - 1], axis
+        cdef bint picks = method == "nearest" or same_size(request)
+        cdef Taps taps
+        cdef int a
+        for a in range(request.count):
+            axis = request.axes[a]
+            if picks or axis.old == axis.new:
+                recipe.taps.append(centred_nearest(axis.old, axis.new, element != U16))
+            else:
+                recipe.taps.append(stretched(&axis, &kernel, <double>axis.old / axis.new, True))
+        if picks:
+            return recipe
+        recipe.arithmetic = real_arithmetic(recipe, element)
+        if request.count > 2 or element in (F16, BF16, F32, F64):
+            return recipe
+        # Integers are rounded and clamped between the passes, so the order shows.
+        recipe.arithmetic = FIXED_EACH if element == U8 else DOUBLE_EACH
+        recipe.order = ACROSS_FIRST
+        if y.new < y.old and (
+            self.version == 13 and y.old - y.new > 2 * (x.old - x.new)
+            or self.version == 12 and y.old > 100 * x.old
+        ):
+            recipe.order = DOWN_FIRST
+        if element == U8:
+            for taps in recipe.taps:
+                taps.quantize(BITS, False)
+        return recipe

@@ -1,0 +1,120 @@
+"""PyTorch's `F.interpolate` on the CPU."""
+
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport (
+    ACROSS_FIRST, Recipe, Taps, floor_index, identity_taps, new_taps, set_nearest,
+)
+from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
+from interpkit.conventions._filters cimport Filter, named_filter, room_for, sample
+
+
+cdef inline double rounded(double x, bint single) noexcept:
+    """torch places samples in float32, unless the tensor is float64 or uint8."""
+    return <float>x if single else x
+
+
+cdef double step_of(const Axis* axis, bint align_corners, bint single) noexcept:
+    if align_corners:
+        return rounded((axis.old - 1.0) / (axis.new - 1), single) if axis.new > 1 else 0
+    return rounded(1 / axis.scale if axis.scale else <double>axis.old / axis.new, single)
+
+
+cdef Taps nearest(const Axis* axis, bint exact, bint single, bint by_pixel):
+    cdef Taps taps = new_taps(axis.old, axis.new, 1)
+    cdef double step = step_of(axis, False, single or by_pixel), position
+    cdef Py_ssize_t i
+    if by_pixel and not exact and axis.new in (axis.old, 2 * axis.old):
+        step = <double>axis.old / axis.new
+    for i in range(axis.new):
+        position = (i + 0.5 * exact) * step
+        if exact and not by_pixel:
+            position = rounded(position - 0.5, single) + 0.5
+        set_nearest(taps, i, <Py_ssize_t><float>position)
+    return taps
+
+
+cdef Taps pooling(const Axis* axis):
+    """Area is adaptive average pooling: every pixel that a cell touches counts in full."""
+    cdef Taps taps = new_taps(axis.old, axis.new, axis.old // axis.new + 2)
+    cdef Py_ssize_t i, k, start, count
+    for i in range(axis.new):
+        start = i * axis.old // axis.new
+        count = ((i + 1) * axis.old + axis.new - 1) // axis.new - start
+        taps.table.start[i], taps.table.count[i] = start, count
+        for k in range(count):
+            taps.table.weight[i * taps.table.width + k] = 1.0 / count
+    return taps
+
+
+cdef Taps filtered(const Axis* axis, const Request* request, str method, bint single):
+    cdef Filter kernel = named_filter(method, -0.5 if request.antialias else -0.75, 3)
+    cdef double step = step_of(axis, request.align_corners, single), position
+    cdef Taps taps = room_for(axis.old, axis.new, &kernel, step if request.antialias else 1)
+    cdef Py_ssize_t i
+    for i in range(axis.new):
+        if request.antialias:
+            sample(taps, i, &kernel, rounded(step * (i + 0.5), single), step, True)
+        else:
+            position = step * i if request.align_corners else step * (i + 0.5) - 0.5
+            sample(taps, i, &kernel, rounded(position, single) + 0.5, 1, False)
+    taps.fold()
+    return taps
+
+
+cdef int weight_bits(Taps taps) noexcept:
+    """As many as keep the largest weight in an int16, up to 22."""
+    cdef double largest = 0
+    cdef Py_ssize_t i
+    cdef int bits = 0
+    for i in range(taps.table.new * taps.table.width):
+        largest = max(largest, taps.table.weight[i])
+    while bits < 22 and floor_index(0.5 + largest * (2 << bits)) < 1 << 15:
+        bits += 1
+    return bits
+
+
+cdef class torch(Convention):
+    """The convention of ``torch.nn.functional.interpolate``, and of torchvision on tensors."""
+
+    def __init__(self):
+        self.define("torch", ("nearest", "nearest-exact", "linear", "cubic", "area", "lanczos"), {})
+
+    cdef bint antialiases(self, str method, wanted) except -1:
+        if method == "lanczos" and wanted is False:
+            raise ValueError("antialias=False is not possible with torch's method='lanczos'")
+        return method == "lanczos" or Convention.antialiases(self, method, wanted)
+
+    cdef check(self, Request* request, str method):
+        if request.align_corners and method != "linear" and method != "cubic":
+            raise ValueError(f"align_corners=True needs linear or cubic, not method={method!r}")
+
+    cdef Recipe recipe(self, const Request* request, str method, Element element):
+        cdef Recipe recipe = Recipe()
+        cdef bint picks = method.startswith("nearest")
+        cdef bint fixed = element == U8 and request.count <= 2 and method != "area" and not picks
+        cdef bint single = element != F64 and (picks or element in (F16, BF16, F32))
+        # Small or channels-last images take another loop in torch, with its own rounding.
+        cdef bint by_pixel = request.count > 1 and request.channels > 3 or (
+            request.count == 2 and request.axes[0].new + request.axes[1].new <= 128
+        )
+        cdef Axis axis
+        cdef Taps taps
+        cdef int a
+        for a in range(request.count):
+            axis = request.axes[a]
+            if picks:
+                taps = nearest(&axis, method != "nearest", single, by_pixel)
+            elif method == "area":
+                taps = pooling(&axis)
+            elif axis.old == axis.new and (fixed or request.antialias or method == "linear"):
+                taps = identity_taps(axis.old, 0)
+            else:
+                taps = filtered(&axis, request, method, single)
+            if fixed:
+                taps.quantize(weight_bits(taps), False)
+            recipe.taps.append(taps)
+        if fixed:
+            recipe.arithmetic, recipe.order = FIXED_EACH, ACROSS_FIRST
+        elif not picks:
+            recipe.arithmetic = real_arithmetic(recipe, element)
+        return recipe

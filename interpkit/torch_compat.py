@@ -1,0 +1,209 @@
+"""Drop-ins for ``torch.nn.functional.interpolate`` and ``torch.nn.Upsample``, on the CPU.
+
+>>> import torch
+>>> interpolate(torch.arange(5.0).view(1, 1, 5), scale_factor=1.7)
+tensor([[[0., 0., 1., 1., 2., 2., 3., 4.]]])
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from interpkit._request import Resize
+
+try:
+    import torch
+except ModuleNotFoundError as missing:
+    raise ModuleNotFoundError(
+        'interpkit.torch_compat needs torch: in a clone of interpkit, run pip install ".[torch]"',
+        name=missing.name,
+    ) from missing
+
+__all__ = ["Upsample", "interpolate"]
+
+# Each mode's method, and the numbers of spatial axes that torch allows it.
+_MODES = {
+    "nearest": ("nearest", (1, 2, 3)),
+    "nearest-exact": ("nearest-exact", (1, 2, 3)),
+    "area": ("area", (1, 2, 3)),
+    "linear": ("linear", (1,)),
+    "bilinear": ("linear", (2,)),
+    "trilinear": ("linear", (3,)),
+    "bicubic": ("cubic", (2,)),
+    "lanczos": ("lanczos", (2,)),
+}
+
+
+def interpolate(
+    input: torch.Tensor,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> torch.Tensor:
+    """Resize the axes after batch and channel, as ``F.interpolate`` does.
+
+    The arguments are torch's. The input is read in place, the result keeps its memory
+    format, and the gradient is the exact transpose of the forward pass.
+    """
+    if not isinstance(input, torch.Tensor):
+        raise TypeError(f"input must be a tensor, not {type(input).__name__}")
+    if not input.is_cpu:
+        raise ValueError(f"input is on {input.device}; use torch's interpolate off the CPU")
+    old = list(input.shape[2:])
+    method = _method(mode, len(old), align_corners, antialias)
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"give either size or scale_factor, not {size} and {scale_factor}")
+    scales = None
+    if size is None:
+        scales = [float(s) for s in _for_each_axis(scale_factor, "scale_factor", len(old))]
+        if not all(0 < s < math.inf for s in scales):
+            raise ValueError(f"scale_factor must be positive and finite, not {scale_factor}")
+        new = [torch.sym_int(n * s) for n, s in zip(old, scales, strict=True)]
+        if recompute_scale_factor:
+            scales = None
+    elif recompute_scale_factor:
+        raise ValueError("recompute_scale_factor has no meaning when size is given")
+    else:
+        new = _for_each_axis(size, "size", len(old))
+    channels_last = len(old) > 1 and input.shape[1] > 1 and 0 < input.stride(1) < input.stride(-1)
+    spec = (old, new, scales, method, bool(align_corners), bool(antialias), channels_last)
+    return _dispatch(input, spec, False)
+
+
+class Upsample(torch.nn.Upsample):
+    """``torch.nn.Upsample``, computed by `interpolate`."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        """Resize `input`."""
+        return interpolate(
+            input,
+            self.size,
+            self.scale_factor,
+            self.mode,
+            self.align_corners,
+            self.recompute_scale_factor,
+        )
+
+
+def _method(mode: str, axes: int, align_corners: bool | None, antialias: bool) -> str:
+    if mode not in _MODES:
+        raise NotImplementedError(f"mode={mode!r} is not one of {', '.join(_MODES)}")
+    method, allowed = _MODES[mode]
+    if axes not in allowed:
+        ranks = " or ".join(f"{n + 2}D" for n in allowed)
+        raise NotImplementedError(f"mode={mode!r} needs a {ranks} input (batch, channel, ...)")
+    if align_corners is not None and mode in ("nearest", "nearest-exact", "area"):
+        raise ValueError(f"align_corners has no meaning with mode={mode!r}")
+    if antialias and mode not in ("bilinear", "bicubic", "lanczos"):
+        raise ValueError(f"antialias needs bilinear, bicubic or lanczos, not mode={mode!r}")
+    return method
+
+
+def _for_each_axis(value: Any, name: str, axes: int) -> list[Any]:
+    if not isinstance(value, (list, tuple)):
+        return [value] * axes
+    if len(value) != axes:
+        raise ValueError(f"{name}={value} needs one value for each of {axes} spatial axes")
+    return list(value)
+
+
+def _dispatch(x: torch.Tensor, spec: Sequence[Any], transposed: bool) -> torch.Tensor:
+    """Take the cheapest door that autograd and tracers can still see through."""
+    result: torch.Tensor
+    if torch.compiler.is_compiling() or type(x) is not torch.Tensor or torch._C._is_tracing():
+        result = _operator(x, *spec, transposed)
+    elif x.requires_grad or torch.autograd.forward_ad._current_level >= 0:
+        result = _Eager.apply(x, spec, transposed)
+    else:
+        result = _compute(x, *spec, transposed)  # type: ignore[call-arg]
+    return result
+
+
+def _compute(
+    x: torch.Tensor,
+    old: Sequence[int],
+    new: Sequence[int],
+    scales: Sequence[float] | None,
+    method: str,
+    align_corners: bool,
+    antialias: bool,
+    channels_last: bool,
+    transposed: bool,
+) -> torch.Tensor:
+    batch, channels = x.shape[:2]
+    if batch == 0:
+        return x.new_empty((0, channels, *(old if transposed else new)))
+    bfloat16 = x.dtype == torch.bfloat16
+    array = (x.detach().view(torch.uint16) if bfloat16 else x).numpy(force=True)
+    first = 1 if channels_last else 2
+    resize = Resize(
+        (batch, *old, channels) if channels_last else (batch, channels, *old),
+        None if scales else new,
+        scales,
+        method,
+        "torch",
+        range(first, first + len(old)),
+        antialias,
+        align_corners,
+        False,
+        torch.get_num_threads(),
+    )
+    result: np.ndarray[Any, Any]
+    if channels_last:
+        last = array.ndim - 1
+        result = resize(array.transpose(0, *range(2, last + 1), 1), None, transposed, bfloat16)
+        result = result.transpose(0, last, *range(1, last))
+    else:
+        result = resize(array, None, transposed, bfloat16)
+    tensor = torch.from_numpy(result)
+    return tensor.view(torch.bfloat16) if bfloat16 else tensor
+
+
+def _backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    # A resize is linear, so its gradient, and that one's gradient, are itself transposed.
+    rest = (None,) * (len(ctx.needs_input_grad) - 1)
+    return _dispatch(grad, ctx.spec, not ctx.transposed), *rest
+
+
+class _Eager(torch.autograd.Function):
+    """Outside tracers, this costs far less per call than the operator."""
+
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, spec: Sequence[Any], transposed: bool) -> torch.Tensor:
+        ctx.spec, ctx.transposed = spec, transposed
+        return _compute(x, *spec, transposed)  # type: ignore[call-arg]
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
+        return _dispatch(tangents[0], ctx.spec, ctx.transposed)
+
+    backward = staticmethod(_backward)
+
+
+_operator = torch.library.custom_op(
+    "interpkit::resize", _compute, mutates_args=(), device_types="cpu"
+)
+
+
+@_operator.register_fake
+def _result_like(x: torch.Tensor, old: Sequence[int], new: Sequence[int], *rest: Any) -> Any:
+    channels_last, transposed = rest[-2:]
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return torch.empty(
+        (*x.shape[:2], *(old if transposed else new)),
+        dtype=x.dtype,
+        device=x.device,
+        memory_format=formats[x.ndim] if channels_last else torch.contiguous_format,
+    )
+
+
+def _remember(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
+    ctx.spec, ctx.transposed = inputs[1:-1], inputs[-1]
+
+
+_operator.register_autograd(_backward, setup_context=_remember)
