@@ -1,17 +1,24 @@
 cimport numpy as cnp
+from libc.stddef cimport ptrdiff_t
 
-from interpkit._kernels.types cimport Element
-from interpkit._taps cimport Recipe
-
-
-cdef class Plan:
-    cdef list steps
-    cdef tuple fills  # (index, value) pairs, for outputs that have no taps
-    cdef int channel_dim  # the alpha axis, if it must be moved last; else -1
-    cdef size_t size
-
-    cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads)
+from interpkit._kernels.types cimport Job, Kernels, Stage
+from interpkit._taps cimport Order, Taps
 
 
-cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim)
+cdef class Step:
+    cdef Stage stage
+    cdef const Kernels* kernels
+    cdef Taps x, y  # own the stage's tables
+    cdef int x_dim, y_dim  # y_dim is -1 for a lone row
+    cdef tuple shape  # of the result
+    cdef double traffic  # bytes read and written per plane
+    cdef double cost  # nanoseconds per plane, roughly
+
+    cdef set_axes(self, list shape, list axes)
+    cdef prepare(self, Order order)
+    cdef bint takes(self, cnp.ndarray target, cnp.ndarray source) noexcept
+    cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads)
+    cdef share_out(self, Job* job, ptrdiff_t planes, int threads)
+
+
 cdef Py_ssize_t isa_number() noexcept

@@ -1,9 +1,7 @@
-"""The door to compiled resize: picks the instruction set, plans stages, runs threads."""
+"""The door to compiled resize: picks the instruction set, cuts work into bands, runs threads."""
 
 import os
 from importlib import import_module
-
-import numpy as np
 
 cimport cython
 cimport numpy as cnp
@@ -15,7 +13,7 @@ from libc.stdlib cimport free, malloc
 
 from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_awake, run_tasks
 from interpkit._kernels.types cimport *
-from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, Order, Taps, identity_taps
+from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, identity_taps
 
 cnp.import_array()
 
@@ -29,6 +27,8 @@ cdef extern from "threads.h" nogil:
 
 # Estimated nanoseconds of work that repay one more thread, asleep or still spinning.
 cdef double WAKE_COST = 50_000, JOIN_COST = 4_000
+
+cdef double MAX_RING_PIXELS = 1 << 14
 
 # Jobs that move more than this come from memory, where prefetching gains more than it costs.
 cdef double STREAM_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
@@ -91,6 +91,7 @@ cdef struct Crew:
     const Job* job
     ptrdiff_t units, tasks
     uint8_t* scratch
+    size_t scratch_size  # per seat
 
 
 cdef void run_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
@@ -98,8 +99,7 @@ cdef void run_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
     cdef ptrdiff_t each = crew.units // crew.tasks, extra = crew.units % crew.tasks
     cdef ptrdiff_t first = task * each + min(task, extra)
     crew.kernels.run(
-        crew.job, first, first + each + (task < extra),
-        crew.scratch + seat * crew.job.stage.scratch_size,
+        crew.job, first, first + each + (task < extra), crew.scratch + seat * crew.scratch_size
     )
 
 
@@ -136,14 +136,6 @@ cdef bint one_stride(cnp.ndarray array, int first, ptrdiff_t* stride) noexcept:
 @cython.no_gc
 cdef class Step:
     """A prepared stage, and the axes of the arrays that it runs on."""
-
-    cdef Stage stage
-    cdef const Kernels* kernels
-    cdef Taps x, y  # own the stage's tables
-    cdef int x_dim, y_dim  # y_dim is -1 for a lone row
-    cdef tuple shape  # of the result
-    cdef double traffic  # bytes read and written per plane
-    cdef double cost  # nanoseconds per plane, roughly
 
     def __dealloc__(self):
         if self.kernels != NULL:
@@ -193,7 +185,10 @@ cdef class Step:
 
     cdef prepare(self, Order order):
         cdef Stage* stage = &self.stage
-        cdef int size = size_of(stage.source), lane = 8 if stage.arithmetic == DOUBLE else 4
+        cdef int lane = 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH) else 4
+        cdef int size = size_of(stage.source)
+        if stage.arithmetic != COPY and (lane == 8 or not fits_single(stage.source)):
+            size = lane
         cdef double rows = min(<double>stage.y.old, <double>stage.y.new * max(stage.y.width, 1))
         cdef double first = across_cost(&stage.x, rows, size) * stage.has_across
         cdef double second = down_cost(&stage.y, stage.x.new, lane) * stage.has_down
@@ -204,7 +199,10 @@ cdef class Step:
             stage.across_first = stage.has_across
         elif order == CHEAPEST:
             # Going across first overlaps the reading of the source with more of the work.
-            stage.across_first = first + second <= 1.5 * reverse
+            # It also keeps the ring small when both axes shrink steeply.
+            stage.across_first = first + second <= 1.5 * reverse or (
+                <double>stage.x.width * stage.y.width > MAX_RING_PIXELS
+            )
         else:
             stage.across_first = order == ACROSS_FIRST
         if stage.has_across and not stage.across_first:
@@ -219,10 +217,20 @@ cdef class Step:
         if not self.kernels.prepare(stage):
             raise MemoryError("no memory for the tables of this resize")
 
+    cdef bint takes(self, cnp.ndarray target, cnp.ndarray source) noexcept:
+        """Whether kernels can write straight to `target` while they read `source`."""
+        cdef uintptr_t source_low, source_high, low, high
+        cdef ptrdiff_t stride
+        extent(source, &source_low, &source_high)
+        extent(target, &low, &high)
+        return (
+            (high <= source_low or source_high <= low) and cnp.PyArray_ISALIGNED(target)
+            and one_stride(target, self.x_dim, &stride) and stride == cnp.PyArray_ITEMSIZE(target)
+        )
+
     cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
         cdef const Stage* stage = &self.stage
         cdef Job job
-        cdef Crew crew
         cdef uintptr_t low, high
         cdef ptrdiff_t planes = 1, length
         cdef int d, n = 0
@@ -252,7 +260,11 @@ cdef class Step:
                 n += 1
             job.source_step[n - 1], job.target_step[n - 1] = source.strides[d], target.strides[d]
         job.dims, job.streams = n, planes * self.traffic > STREAM_BYTES
+        self.share_out(&job, planes, threads)
 
+    cdef share_out(self, Job* job, ptrdiff_t planes, int threads):
+        cdef const Stage* stage = &self.stage
+        cdef Crew crew
         cdef double worth = self.cost * planes / JOIN_COST
         if threads == 1 or worth < 2:
             threads = 1
@@ -264,132 +276,15 @@ cdef class Step:
         # Several tasks per thread even out a late start, but each band primes its own ring.
         crew.tasks = 1 if threads == 1 else threads * (4 if worth > 16 * threads else 1)
         job.bands = min((crew.tasks + planes - 1) // planes, (stage.y.new + 3) // 4)
-        crew.kernels, crew.job = self.kernels, &job
+        crew.kernels, crew.job = self.kernels, job
         crew.units = planes * job.bands * stage.strip_count
         crew.tasks = min(crew.tasks, crew.units)
         threads = min(threads, crew.tasks)
-        cdef void* memory = malloc(threads * stage.scratch_size + 63)
+        crew.scratch_size = self.kernels.scratch_size(job)
+        cdef void* memory = malloc(threads * crew.scratch_size + 63)
         if memory == NULL:
             raise MemoryError("no working memory for this resize")
         crew.scratch = <uint8_t*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
         with nogil:
             run_tasks(run_task, &crew, crew.tasks, threads)
         free(memory)
-
-
-@cython.final
-@cython.no_gc
-cdef class Plan:
-    """Everything that one resize of one shape and element type needs. Read-only once made."""
-
-    cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads):
-        """Fill `target`. Unless it is `fresh`, it may have any layout or overlap `source`."""
-        cdef Step step
-        cdef cnp.ndarray result
-        cdef Py_ssize_t i, last = len(self.steps) - 1
-        if not (cnp.PyArray_ISALIGNED(source) and cnp.PyArray_ISNOTSWAPPED(source)):
-            source = source.astype(source.dtype.newbyteorder("="))
-        if self.channel_dim >= 0:
-            source, fresh = np.moveaxis(source, self.channel_dim, -1), False
-            target = np.moveaxis(target, self.channel_dim, -1)
-        result = source
-        for i in range(last + 1):
-            step = self.steps[i]
-            if i < last:
-                result = np.empty(step.shape, f"u{size_of(step.stage.target)}")
-            elif cnp.PyArray_ISNOTSWAPPED(target) and (fresh or takes(target, source, step.x_dim)):
-                result = target
-            else:
-                result = np.empty(step.shape, target.dtype.newbyteorder("="))
-            step.run(source, result, threads)
-            source = result
-        if result is not target:
-            np.copyto(target, result)
-        for index, value in self.fills:
-            target[index] = value
-
-
-cdef bint takes(cnp.ndarray target, cnp.ndarray source, int x_dim) noexcept:
-    """Whether kernels can write straight to `target` while they read `source`."""
-    cdef uintptr_t source_low, source_high, low, high
-    cdef ptrdiff_t stride
-    extent(source, &source_low, &source_high)
-    extent(target, &low, &high)
-    return (
-        (high <= source_low or source_high <= low) and cnp.PyArray_ISALIGNED(target)
-        and one_stride(target, x_dim, &stride) and stride == cnp.PyArray_ITEMSIZE(target)
-    )
-
-
-cdef object as_element(double value, Element element):
-    """Round and saturate, as a result would be."""
-    if element in (F16, F32, F64, BOOL):
-        return value
-    if value != value:
-        raise ValueError("the fill value is NaN, which an integer image cannot hold")
-    limits = np.iinfo(f"{'u' if element in (U8, U16, U32, U64) else 'i'}{size_of(element)}")
-    return min(max(round(min(max(value, -1e20), 1e20)), limits.min), limits.max)
-
-
-cdef list fills_for(list axes, value):
-    """The ranges of outputs that have no taps. They lie at the ends of an axis."""
-    cdef list fills = []
-    cdef Taps taps
-    cdef Py_ssize_t low, high
-    for dim, taps in axes:
-        low, high = 0, taps.table.new
-        while low < high and taps.table.count[low] == 0:
-            low += 1
-        while low < high and taps.table.count[high - 1] == 0:
-            high -= 1
-        for part in slice(low), slice(high, None):
-            fills.append(((slice(None),) * dim + (part,), value))
-    return fills
-
-
-def growth(list group):
-    return np.prod([<double>(<Taps>taps).table.new / (<Taps>taps).table.old for _, taps in group])
-
-
-cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
-    """Plan `recipe` on axes `dims` of a source of `shape`. `alpha_dim` is -1 for no alpha."""
-    cdef Plan plan = Plan.__new__(Plan)
-    cdef Arithmetic arithmetic = recipe.arithmetic
-    cdef Element between = F32 if arithmetic == SINGLE else F64 if arithmetic else element
-    cdef Py_ssize_t i, alpha = 0
-    cdef Step step
-    cdef Taps taps
-    cdef list axes = [], groups
-    plan.steps, plan.fills, plan.channel_dim = [], (), -1
-    if alpha_dim >= 0 and arithmetic != COPY:
-        alpha = shape[alpha_dim]
-        if alpha_dim < len(shape) - 1:
-            plan.channel_dim = alpha_dim
-            shape.append(shape.pop(alpha_dim))
-            dims = [dim - (dim > alpha_dim) for dim in dims]
-    for i in range(len(dims)):
-        taps = recipe.taps[i]
-        if arithmetic > FIXED_EACH or not taps.is_identity():
-            axes.append((dims[i], taps))
-    if recipe.fill is not None:
-        plan.fills = tuple(fills_for(axes, as_element(recipe.fill, element)))
-
-    # Axes go two at a time, and those that shrink the array most go first.
-    groups = [axes[max(i - 2, 0):i] for i in range(len(axes), 0, -2)]
-    if len(groups) > 1:
-        groups.sort(key=growth)
-    for i in range(len(groups)):
-        step = Step.__new__(Step)
-        step.stage.arithmetic = arithmetic
-        step.stage.source = step.stage.target = between
-        if i == 0:
-            step.stage.source, step.stage.premultiply = element, alpha
-        if i == len(groups) - 1:
-            step.stage.target, step.stage.unpremultiply = element, alpha
-        step.set_axes(shape, groups[i])
-        step.prepare(recipe.order)
-        plan.steps.append(step)
-        plan.size += step.stage.table_size
-        for taps in step.x, step.y:
-            plan.size += 0 if taps is None else taps.size()
-    return plan

@@ -1,7 +1,5 @@
 """Checks a resize's arguments, and finds or makes its plan."""
 
-import operator
-import sys
 from numbers import Real
 
 import numpy as np
@@ -12,12 +10,15 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from interpkit._core cimport Plan, isa_number, make_plan
+from interpkit._core cimport isa_number
 from interpkit._kernels.types cimport *
+from interpkit._plan cimport Plan, make_plan
 from interpkit._taps cimport Recipe, Taps
 from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
 
 from interpkit import conventions
+
+include "_arguments.pxi"
 
 cnp.import_array()
 
@@ -42,72 +43,6 @@ cdef dict named = {
 cdef tuple IMAGE_AXES = (0, 1)
 cdef dict cache = {}  # oldest first
 cdef size_t cached_bytes = 0
-
-
-cdef Py_ssize_t whole(value, str argument, given) except? -1:
-    if type(value) is not int:
-        if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
-            raise TypeError(f"{argument} takes whole numbers, not {given!r}")
-        value = operator.index(value)
-    try:
-        return value
-    except OverflowError:
-        raise ValueError(f"{argument}={given!r} is too large") from None
-
-
-cdef bint flag(value, str argument) except -1:
-    if value is not True and value is not False and value not in (0, 1):
-        raise TypeError(f"{argument} must be True or False, not {value!r}")
-    return value
-
-
-cdef tuple as_tuple(value):
-    if type(value) is tuple:
-        return value
-    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1:
-        return tuple(value)
-    return (value,)
-
-
-cdef int thread_count(threads) except -1:
-    """0 stands for the default."""
-    if threads is None:
-        return 0
-    cdef Py_ssize_t count = whole(threads, "threads", threads)
-    if count < 1:
-        raise ValueError(f"threads must be at least 1, or None, not {threads!r}")
-    return min(count, 1 << 16)
-
-
-cdef cnp.ndarray as_array(image, str argument):
-    if type(image) is cnp.ndarray:
-        return image
-    for module, kind, advice in (
-        ("torch", "Tensor", "use interpkit.torch_compat.interpolate, or pass tensor.numpy()"),
-        ("PIL.Image", "Image", "pass np.asarray(image), after converting any palette"),
-        ("numpy.ma", "MaskedArray", "its mask would be lost, so resize data and mask apart"),
-    ):
-        if isinstance(image, getattr(sys.modules.get(module), kind, ())):
-            raise TypeError(f"{argument} is a {module}.{kind}: {advice}")
-    if image is None or isinstance(image, (str, bytes)):
-        raise TypeError(f"{argument} must be an array, not {image!r}")
-    return np.asarray(image)
-
-
-cdef int element_of(cnp.ndarray array, str argument) except -1:
-    cdef int number = cnp.PyArray_TYPE(array)
-    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
-    if cnp.PyTypeNum_ISUNSIGNED(number):
-        return U8 if size == 1 else U16 if size == 2 else U32 if size == 4 else U64
-    if cnp.PyTypeNum_ISSIGNED(number):
-        return I8 if size == 1 else I16 if size == 2 else I32 if size == 4 else I64
-    if cnp.PyTypeNum_ISFLOAT(number) and size <= 8:
-        return F16 if size == 2 else F32 if size == 4 else F64
-    if number == cnp.NPY_BOOL:
-        return BOOL
-    raise TypeError(
-        f"{argument} has dtype {array.dtype}; use an integer or float type of up to 64 bits"
-    )
 
 
 @cython.final
@@ -164,7 +99,8 @@ cdef class Resize:
             align_corners is not None and flag(align_corners, "align_corners")
         )
         self.set_sizes(size, scale)
-        self.alpha_dim = self.find_channels() if flag(alpha, "alpha") else -1
+        self.request.alpha = flag(alpha, "alpha")
+        self.alpha_dim = self.find_channels() if self.request.alpha else -1
         self.threads = thread_count(threads)
 
     cdef set_method(self, method, convention):
@@ -250,7 +186,7 @@ cdef class Resize:
             if scale is None:
                 axis.new = whole(value, "size", size)
                 continue
-            if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+            if type(value) is not float and (type(value) is bool or not isinstance(value, Real)):
                 raise TypeError(f"scale takes numbers, not {scale!r}")
             if not 0 < value < INFINITY:
                 raise ValueError(f"scale must be positive and finite, not {scale!r}")
@@ -311,10 +247,8 @@ cdef class Resize:
         words[2], words[3] = self.alpha_dim, self.ndim
         memcpy(words + 4, self.source_shape, self.ndim * sizeof(Py_ssize_t))
         memcpy(words + 4 + self.ndim, request.axes, axes_size)
-        key = (
-            PyBytes_FromStringAndSize(<char*>words, (4 + self.ndim) * sizeof(Py_ssize_t) + axes_size),
-            self.method, self.convention,
-        )
+        cdef size_t size = (4 + self.ndim) * sizeof(Py_ssize_t) + axes_size
+        key = PyBytes_FromStringAndSize(<char*>words, size), self.method, self.convention
         cdef Plan plan = cache.get(key)
         if plan is None:
             plan = self.new_plan(element, backward)
@@ -360,33 +294,6 @@ cdef class Resize:
         if backward and self.alpha_dim >= 0:
             raise ValueError("alpha=True is not linear, so it has no transpose")
         return self.apply(source, element, out, backward)
-
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int ndim, cnp.npy_intp* shape, void* stolen_dtype, int fortran)
-    void Py_INCREF(void*)
-
-
-cdef inline cnp.ndarray empty_like(cnp.ndarray like, int ndim, cnp.npy_intp* shape):
-    Py_INCREF(<void*>cnp.PyArray_DESCR(like))
-    return PyArray_Empty(ndim, shape, <void*>cnp.PyArray_DESCR(like), 0)
-
-
-cdef inline bint has_shape(cnp.ndarray array, int ndim, const cnp.npy_intp* shape) noexcept:
-    return array.ndim == ndim and cnp.PyArray_CompareLists(array.shape, <cnp.npy_intp*>shape, ndim)
-
-
-cdef cnp.ndarray checked_out(out, cnp.ndarray like, int ndim, const cnp.npy_intp* shape):
-    if not isinstance(out, cnp.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if not has_shape(out, ndim, shape):
-        wanted = tuple([shape[d] for d in range(ndim)])
-        raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")
-    if not cnp.PyArray_EquivArrTypes(out, like):
-        raise TypeError(f"out has dtype {out.dtype}, but the result has {like.dtype}")
-    if not cnp.PyArray_ISWRITEABLE(out):
-        raise ValueError("out is read-only")
-    return out
 
 
 def resize_array(

@@ -34,6 +34,9 @@ _MODES = {
     "bicubic": ("cubic", (2,)),
     "lanczos": ("lanczos", (2,)),
 }
+_DIMS = (0, 1, 2, 3, 4)
+_TO_LAST = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}  # moves the channels, by rank
+_TO_SECOND = {4: (0, 3, 1, 2), 5: (0, 4, 1, 2, 3)}
 
 
 def interpolate(
@@ -54,7 +57,10 @@ def interpolate(
         raise TypeError(f"input must be a tensor, not {type(input).__name__}")
     if not input.is_cpu:
         raise ValueError(f"input is on {input.device}; use torch's interpolate off the CPU")
-    old = list(input.shape[2:])
+    shape, strides = tuple(input.shape), input.stride()
+    if torch.jit.is_tracing():  # torch.jit.trace hands out sizes as tensors
+        shape = tuple(map(int, shape))
+    old = list(shape[2:])
     method = _method(mode, len(old), align_corners, antialias)
     if (size is None) == (scale_factor is None):
         raise ValueError(f"give either size or scale_factor, not {size} and {scale_factor}")
@@ -70,7 +76,7 @@ def interpolate(
         raise ValueError("recompute_scale_factor has no meaning when size is given")
     else:
         new = _for_each_axis(size, "size", len(old))
-    channels_last = len(old) > 1 and input.shape[1] > 1 and 0 < input.stride(1) < input.stride(-1)
+    channels_last = len(old) > 1 and shape[1] > 1 and 0 < strides[1] < strides[-1]
     spec = (old, new, scales, method, bool(align_corners), bool(antialias), channels_last)
     return _dispatch(input, spec, False)
 
@@ -115,7 +121,7 @@ def _for_each_axis(value: Any, name: str, axes: int) -> list[Any]:
 def _dispatch(x: torch.Tensor, spec: Sequence[Any], transposed: bool) -> torch.Tensor:
     """Take the cheapest door that autograd and tracers can still see through."""
     result: torch.Tensor
-    if torch.compiler.is_compiling() or type(x) is not torch.Tensor or torch._C._is_tracing():
+    if torch.compiler.is_compiling() or type(x) is not torch.Tensor or torch.jit.is_tracing():
         result = _operator(x, *spec, transposed)
     elif x.requires_grad or torch.autograd.forward_ad._current_level >= 0:
         result = _Eager.apply(x, spec, transposed)
@@ -135,11 +141,11 @@ def _compute(
     channels_last: bool,
     transposed: bool,
 ) -> torch.Tensor:
-    batch, channels = x.shape[:2]
+    bfloat16 = x.dtype == torch.bfloat16
+    array = (x.detach().view(torch.uint16) if bfloat16 else x).numpy()
+    batch, channels = array.shape[:2]
     if batch == 0:
         return x.new_empty((0, channels, *(old if transposed else new)))
-    bfloat16 = x.dtype == torch.bfloat16
-    array = (x.detach().view(torch.uint16) if bfloat16 else x).numpy(force=True)
     first = 1 if channels_last else 2
     resize = Resize(
         (batch, *old, channels) if channels_last else (batch, channels, *old),
@@ -147,7 +153,7 @@ def _compute(
         scales,
         method,
         "torch",
-        range(first, first + len(old)),
+        _DIMS[first : first + len(old)],
         antialias,
         align_corners,
         False,
@@ -155,9 +161,8 @@ def _compute(
     )
     result: np.ndarray[Any, Any]
     if channels_last:
-        last = array.ndim - 1
-        result = resize(array.transpose(0, *range(2, last + 1), 1), None, transposed, bfloat16)
-        result = result.transpose(0, last, *range(1, last))
+        result = resize(array.transpose(_TO_LAST[array.ndim]), None, transposed, bfloat16)
+        result = result.transpose(_TO_SECOND[array.ndim])
     else:
         result = resize(array, None, transposed, bfloat16)
     tensor = torch.from_numpy(result)

@@ -120,7 +120,9 @@ cdef inline void add_reals(
             )
 
 
-cdef inline void add_group(vec* sums, const Block* b, ptrdiff_t k, bint first, Form f) noexcept nogil:
+cdef inline void add_group(
+    vec* sums, const Block* b, ptrdiff_t k, bint first, Form f
+) noexcept nogil:
     cdef vec pixels[2 * ROWS]
     cdef ptrdiff_t tap
     cdef int p
@@ -231,6 +233,8 @@ cdef inline void by_windows(const Across* call, Form f, int picks, bint once) no
     f.picks, f.once = picks, once
     if windows == 1 and not call.strip.partial:
         across_loop(call, with_windows(f, 1, False))
+    elif windows == 1 and once:
+        across_loop(call, with_windows(f, 1, True))
     elif windows == 2 and not call.strip.partial and WINDOW < 128:
         across_loop(call, with_windows(f, 2, False))
     elif windows == 3 and not call.strip.partial and WINDOW < 128:

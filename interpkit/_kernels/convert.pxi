@@ -158,7 +158,9 @@ cdef inline void pack_pixels(
         pack_elements(to, row, job, pixels, job.stage.channels, size)
 
 
-cdef void pack_row(uint8_t* to, const uint8_t* row, const Job* job, ptrdiff_t pixels) noexcept nogil:
+cdef void pack_row(
+    uint8_t* to, const uint8_t* row, const Job* job, ptrdiff_t pixels
+) noexcept nogil:
     """Copy a row whose pixels or channels are not adjacent."""
     cdef int size = size_of(job.stage.source)
     if size == 1:

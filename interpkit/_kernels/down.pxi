@@ -199,6 +199,16 @@ cdef inline void dot_row(
         x += VECTOR
 
 
+cdef inline void copy_run(uint8_t* target, const uint8_t* run, ptrdiff_t size) noexcept nogil:
+    cdef ptrdiff_t x = 0
+    if not VECTOR <= size <= 2048:  # in between, a call costs more than it saves
+        memcpy(target, run, size)
+        return
+    while x < size:
+        store(target + min(x, size - VECTOR), load(run + min(x, size - VECTOR)))
+        x += VECTOR
+
+
 cdef inline void down_loop(
     const Down* call, int loop, Element reads, Element writes, int digits
 ) noexcept nogil:
@@ -213,7 +223,7 @@ cdef inline void down_loop(
         runs.first, runs.count = first[y], step.count[y]
         runs.weights = step.weights + y * step.words * step.word_size
         if loop == LOOP_COPY:
-            memcpy(target, run_at(&runs, 0), length * size_of(writes))
+            copy_run(target, run_at(&runs, 0), length * size_of(writes))
         elif runs.count == 0:
             memset(target, 0, length * size_of(writes))
         elif loop == LOOP_DOT:

@@ -19,6 +19,7 @@ from interpkit._kernels.types cimport *
 include "lanes.pxi"
 include "across.pxi"
 include "down.pxi"
+include "patches.pxi"
 include "edges.pxi"
 include "convert.pxi"
 include "alpha.pxi"
@@ -27,7 +28,7 @@ include "windows.pxi"
 include "prepare.pxi"
 include "tile.pxi"
 
-cdef Kernels entry_points = Kernels(prepare, release, run)
+cdef Kernels entry_points = Kernels(prepare, release, scratch_size, run)
 
 kernels = PyCapsule_New(&entry_points, b"interpkit.kernels", NULL)
 vector_size = VECTOR

@@ -119,7 +119,7 @@ cdef void run_tasks(Task task, void* argument, ptrdiff_t tasks, int threads) noe
     atomic_swap(&pool.seats, seats)
     if pool.workers - atomic_get(&pool.sleepers) < seats:
         pthread_mutex_lock(&pool.lock)
-        for i in range(seats):
+        for _ in range(seats):
             pthread_cond_signal(&pool.wake)
         pthread_mutex_unlock(&pool.lock)
     drain(0)

@@ -4,6 +4,8 @@ cdef enum:
     # Bytes in a row of a strip. Ring rows are read several times, so they must stay in L1.
     STRIP_BYTES = 16384
     RING_ROW_BYTES = 3072
+    WIDE_STRIP_BYTES = 1 << 18  # where there is neither table nor ring
+    SOURCE_ROW_BYTES = 1 << 20
     RING_BYTES = 1 << 18  # steep reductions narrow their strips to stay near this
     BATCH_BYTES = 8192    # short rows go many at a time
     MAX_BATCH = 64
@@ -11,11 +13,6 @@ cdef enum:
 
 cdef inline ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) noexcept nogil:
     return (n + unit - 1) // unit * unit
-
-
-cdef inline bint fits_single(Element element) noexcept nogil:
-    """Whether the float32 loops read and write this type themselves."""
-    return element == U8 or element == U16 or element == I16 or element == F32
 
 
 cdef void choose_loops(Stage* stage) noexcept nogil:
@@ -73,20 +70,37 @@ cdef bint can_blend(const Stage* stage) noexcept nogil:
     )
 
 
+cdef bint can_patch(const Stage* stage) noexcept nogil:
+    """Whether summing each output's patch afresh costs less than a ring of wide pixels."""
+    return (
+        stage.has_across and stage.has_down and stage.across_first and stage.wide
+        and stage.arithmetic == SINGLE and stage.source == stage.target == F32
+        and stage.channels >= 16 and not (stage.premultiply or stage.unpremultiply)
+        and (stage.x.width * stage.y.width <= 4 or stage.y.new * stage.y.width <= 2 * stage.y.old)
+    )
+
+
 cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
     """Output pixels per strip, so that tables and the ring stay in cache."""
+    cdef bint rings = stage.has_down and not (stage.blends or stage.patches)
+    cdef double step = <double>stage.x.old / stage.x.new, budget = STRIP_BYTES
     cdef double pixel = stage.channels * size_of(stage.down.reads)
-    cdef bint rings = stage.across_first and stage.has_down and not stage.blends
-    cdef double budget = RING_ROW_BYTES if rings else STRIP_BYTES
+    cdef double source_pixel = stage.channels * size_of(stage.reads) * step
     cdef ptrdiff_t width, strips
-    if stage.has_down:
+    if stage.wide:
+        budget = STRIP_BYTES // 2 if rings else WIDE_STRIP_BYTES
+    elif rings and stage.across_first:
+        budget = RING_ROW_BYTES
+    if rings:
         budget = min(budget, <double>RING_BYTES / stage.y.width)
-    if not stage.across_first:
-        pixel *= max(<double>stage.x.old / stage.x.new, 1.0)
-    width = max(<ptrdiff_t>(budget / pixel), 1)
+    budget /= pixel if stage.across_first else max(pixel, source_pixel)
+    if stage.across_first and stage.reads != stage.source:  # converted rows belong in L1 too
+        budget = min(budget, RING_ROW_BYTES / source_pixel)
+    width = max(<ptrdiff_t>budget, 1)
     strips = (stage.x.new + width - 1) // width
     width = (stage.x.new + strips - 1) // strips
-    return round_up(width, 64 if width > 64 else max(16 // stage.channels, 1))
+    width = round_up(width, 64 if width > 64 else max(16 // stage.channels, 1))  # whole vectors
+    return max(<ptrdiff_t>min(<double>width, SOURCE_ROW_BYTES / source_pixel), 1)
 
 
 cdef bint cut_strips(Stage* stage) noexcept nogil:
@@ -125,7 +139,7 @@ cdef bint cut_strips(Stage* stage) noexcept nogil:
 
 cdef bint prepare(Stage* stage) noexcept nogil:
     choose_loops(stage)
-    stage.blends = can_blend(stage)
+    stage.blends, stage.patches = can_blend(stage), can_patch(stage)
     if not (
         (not stage.has_across or pack_weights(stage, &stage.across, &stage.x))
         and (not stage.has_down or pack_weights(stage, &stage.down, &stage.y))
@@ -133,11 +147,13 @@ cdef bint prepare(Stage* stage) noexcept nogil:
         and cut_strips(stage)
     ):
         return False
-    stage.batch = min(round_up(BATCH_BYTES // stage.middle_pitch + 1, ROWS), MAX_BATCH)
-    if stage.blends or not stage.has_down and stage.reads == stage.source == stage.writes:
-        stage.batch = max(stage.batch, 16)
+    stage.batch = BATCH_BYTES // max(stage.middle_pitch, stage.source_pitch // 4) + 1
+    stage.batch = min(stage.batch, <ptrdiff_t>MAX_BATCH)
+    if not stage.wide:
+        stage.batch = round_up(stage.batch, ROWS)
+        if stage.blends or not stage.has_down and stage.reads == stage.source == stage.writes:
+            stage.batch = max(stage.batch, 16)  # no row passes through working memory
     stage.ring_rows = 1
     while stage.has_down and stage.ring_rows < stage.y.width - 1 + stage.batch:
         stage.ring_rows *= 2
-    stage.scratch_size = lay_out(NULL, stage, NULL)
     return True

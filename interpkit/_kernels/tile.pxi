@@ -26,19 +26,29 @@ cdef struct Tile:
     uint8_t* results
 
 
-cdef size_t lay_out(Tile* tile, const Stage* stage, uint8_t* scratch) noexcept nogil:
-    """Share out a thread's working memory, and return its size."""
-    cdef size_t fetched = 2 * stage.source_pitch
-    cdef size_t ring = fetched + stage.batch * stage.source_pitch
-    cdef size_t middles = ring + stage.ring_rows * (
-        stage.middle_pitch if stage.across_first else stage.source_pitch
-    )
-    cdef size_t results = middles + stage.batch * stage.middle_pitch
-    if tile != NULL:
-        tile.spare, tile.zeros = scratch, scratch + stage.source_pitch
-        tile.fetched, tile.ring = scratch + fetched, scratch + ring
-        tile.middles, tile.results = scratch + middles, scratch + results
-    return results + stage.batch * stage.result_pitch
+cdef size_t set_up(Tile* tile, const Job* job, uintptr_t scratch) noexcept nogil:
+    """Fill in what a job's tiles have in common, and return the working memory's size."""
+    cdef const Stage* stage = job.stage
+    cdef ptrdiff_t size = size_of(stage.source)
+    cdef uintptr_t fetched = scratch + 2 * stage.source_pitch
+    cdef uintptr_t middles = fetched + stage.batch * stage.source_pitch * stage.across_first
+    cdef uintptr_t results = middles + stage.batch * stage.middle_pitch
+    cdef uintptr_t ring = results + stage.batch * stage.result_pitch
+    tile.job, tile.stage = job, stage
+    tile.packed = job.source_channel == size and job.source_pixel == stage.channels * size
+    tile.in_place = tile.packed and stage.reads == stage.source and not stage.premultiply
+    tile.converts = stage.writes != stage.target or stage.unpremultiply
+    tile.spare, tile.zeros = <uint8_t*>scratch, <uint8_t*>(scratch + stage.source_pitch)
+    tile.fetched, tile.middles = <uint8_t*>fetched, <uint8_t*>middles
+    tile.results, tile.ring = <uint8_t*>results, <uint8_t*>ring
+    if stage.across_first:
+        return ring - scratch + stage.ring_rows * stage.middle_pitch
+    return ring - scratch + (0 if tile.in_place else stage.ring_rows * stage.source_pitch)
+
+
+cdef size_t scratch_size(const Job* job) noexcept nogil:
+    cdef Tile tile
+    return set_up(&tile, job, 0)
 
 
 cdef void fetch(const Tile* tile, uint8_t* to, const uint8_t* row) noexcept nogil:
@@ -96,8 +106,15 @@ cdef inline void find_rows(
     cdef ptrdiff_t r, reach = tile.strip.reach
     cdef ptrdiff_t rest = (tile.stage.x.old - tile.strip.source0) * job.source_pixel
     cdef uintptr_t p
+    cdef const uint8_t* source = tile.source
+    cdef ptrdiff_t stride = job.source_row
     for r in range(rows):
-        sources[r] = tile.source + (numbers[first + r] if numbers else first + r) * job.source_row
+        sources[r] = source + (numbers[first + r] if numbers else first + r) * stride
+    if tile.in_place and (reach <= rest or job.dense and (
+        source + max((tile.stage.y.old - 1) * stride, 0) + reach <= job.source_end
+    )):
+        return
+    for r in range(rows):
         p = <uintptr_t>sources[r]
         if not tile.in_place or reach > rest and (
             p + reach > <uintptr_t>job.source_end
@@ -111,11 +128,12 @@ cdef inline const uint8_t** find_upcoming(
     const Tile* tile, const uint8_t** upcoming, const ptrdiff_t* numbers,
     ptrdiff_t first, ptrdiff_t rows, ptrdiff_t end,
 ) noexcept nogil:
+    """List source rows to prefetch, if that pays."""
     cdef ptrdiff_t r, i
-    if not (tile.job.streams and tile.in_place):
+    if not (tile.job.streams and tile.in_place and end):
         return NULL
     for r in range(round_up(rows, ROWS)):
-        i = min(first + r + ROWS, end - 1)
+        i = min(first + r, end - 1)
         upcoming[r] = tile.source + (numbers[i] if numbers else i) * tile.job.source_row
     return upcoming
 
@@ -155,7 +173,10 @@ cdef void only_across(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogi
         find_rows(tile, sources, tile.stage.y.start, y, rows)
         for r in range(rows):
             targets[r] = result_row(tile, y, r)
-        go_across(tile, sources, targets, rows, find_upcoming(tile, upcoming, tile.stage.y.start, y, rows, y1))
+        go_across(
+            tile, sources, targets, rows,
+            find_upcoming(tile, upcoming, tile.stage.y.start, y + ROWS, rows, y1),
+        )
         if tile.converts:
             deliver(tile, y, rows)
         y += rows
@@ -187,7 +208,7 @@ cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept
                 blend[r] = blend[r] if r % 2 else 0
         call = Across(
             &stage.across, tile.strip, stage.channels, rows, &sources[0], &targets[0],
-            find_upcoming(tile, upcoming, numbers, 0, rows, rows + ROWS), &blend[0],
+            find_upcoming(tile, upcoming, numbers, ROWS, rows, rows + ROWS), &blend[0],
         )
         across(&call)
         y += rows // 2
@@ -208,7 +229,10 @@ cdef inline void fill_ring(
             fetch(tile, slots[r], tile.source + stage.feed[fed + r] * tile.job.source_row)
         return
     find_rows(tile, sources, stage.feed, fed, rows)
-    go_across(tile, sources, slots, rows, find_upcoming(tile, upcoming, stage.feed, fed, rows, stage.ready[stage.y.new - 1]))
+    go_across(
+        tile, sources, slots, rows,
+        find_upcoming(tile, upcoming, stage.feed, fed + ROWS, rows, stage.ready[stage.y.new - 1]),
+    )
     if stage.arithmetic == DOUBLE_EACH:
         for r in range(rows):
             settle(<double*>slots[r], stage.target, tile.length)
@@ -233,7 +257,7 @@ cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexc
                 if stage.arithmetic == DOUBLE_EACH:
                     settle(<double*>sources[r], stage.target, tile.source_length)
             go_across(tile, sources, targets, rows, find_upcoming(
-                tile, upcoming, stage.feed, stage.ready[y + rows - 1] - ROWS, rows,
+                tile, upcoming, stage.feed, stage.ready[y + rows - 1], rows,
                 stage.ready[stage.y.new - 1],
             ) if stage.reads == stage.across.reads else NULL)
         else:
@@ -256,6 +280,12 @@ cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
         return
     if stage.blends and not tile.strip.partial:
         across_and_blend(tile, y, y1)
+        return
+    if stage.patches and tile.in_place:
+        for y in range(y, y1):
+            patch_row(
+                result_row(tile, y, 0), tile.source, tile.job.source_row, stage, tile.strip, y
+            )
         return
     call.step = &stage.down
     call.target_ahead = 2 * tile.job.target_row * (tile.job.streams and stage.across_first)
@@ -283,17 +313,13 @@ cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
 cdef void run(const Job* job, ptrdiff_t unit, ptrdiff_t end, uint8_t* scratch) noexcept nogil:
     """Compute a range of a job's units."""
     cdef const Stage* stage = job.stage
-    cdef ptrdiff_t size = size_of(stage.source), channels = stage.channels, height = stage.y.new
+    cdef ptrdiff_t channels = stage.channels, height = stage.y.new
     cdef ptrdiff_t strip = unit % stage.strip_count, band = unit // stage.strip_count % job.bands
     cdef ptrdiff_t plane = unit // stage.strip_count // job.bands, rest, index
     cdef ptrdiff_t band_rows = (height + job.bands - 1) // job.bands
     cdef int d
     cdef Tile tile
-    lay_out(&tile, stage, scratch)
-    tile.job, tile.stage = job, stage
-    tile.packed = job.source_channel == size and job.source_pixel == channels * size
-    tile.in_place = tile.packed and stage.reads == stage.source and not stage.premultiply
-    tile.converts = stage.writes != stage.target or stage.unpremultiply
+    set_up(&tile, job, <uintptr_t>scratch)
     for _ in range(end - unit):
         tile.strip = stage.strips + strip
         tile.source = job.source + tile.strip.source0 * job.source_pixel

@@ -18,6 +18,11 @@ cdef inline int size_of(Element element) noexcept nogil:
     return 2 if element <= BF16 else 4 if element <= F32 else 8
 
 
+cdef inline bint fits_single(Element element) noexcept nogil:
+    """Whether the float32 loops read and write this type themselves."""
+    return element == U8 or element == U16 or element == I16 or element == F32
+
+
 cdef enum Arithmetic:
     # Any element type.
     COPY         # one tap, and no arithmetic
@@ -86,6 +91,7 @@ cdef struct Stage:
     Element reads, writes  # by the first pass, and by the last
     bint wide              # pixels are long enough to go across with the down loop
     bint blends            # `across` does the down pass too, and there is no ring
+    bint patches           # the same, for wide pixels
     Strip* strips
     ptrdiff_t strip_count
     ptrdiff_t* feed   # source rows, in the order that they enter the ring
@@ -93,7 +99,7 @@ cdef struct Stage:
     ptrdiff_t* ready  # how much of `feed` the rows up to this one need
     ptrdiff_t batch, ring_rows
     ptrdiff_t source_pitch, middle_pitch, result_pitch
-    size_t scratch_size, table_size
+    size_t table_size
     void* allocations
 
 
@@ -117,4 +123,5 @@ cdef struct Job:
 cdef struct Kernels:
     bint (*prepare)(Stage*) noexcept nogil  # false when out of memory
     void (*release)(Stage*) noexcept nogil
+    size_t (*scratch_size)(const Job*) noexcept nogil  # for each thread
     void (*run)(const Job*, ptrdiff_t, ptrdiff_t, uint8_t*) noexcept nogil

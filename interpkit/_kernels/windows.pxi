@@ -93,7 +93,8 @@ cdef inline int fill_lanes(
         entry += windows * picks * VECTOR
         for k in range(words):
             for i in range(lanes):
-                memcpy(entry + k * VECTOR + i * lane, weights + (pixels[i] * words + k) * lane, lane)
+                memcpy(entry + i * lane, weights + (pixels[i] * words + k) * lane, lane)
+            entry += VECTOR
     return needed
 
 

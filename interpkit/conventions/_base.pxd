@@ -12,7 +12,7 @@ cdef struct Axis:
 cdef struct Request:
     # A checked resize. Axes are in the array's order.
     int count
-    bint antialias, align_corners
+    bint antialias, align_corners, alpha
     Py_ssize_t channels  # elements after the last resized axis
     Axis axes[MAX_DIMS]
 

@@ -37,7 +37,7 @@ cdef double locate(Grid grid, const Axis* axis, double i, double low, double hig
 cdef inline Py_ssize_t round_to_index(Rounding rounding, double x) noexcept:
     cdef Py_ssize_t left = floor_index(x)
     if rounding == FLOOR or rounding == CEIL:
-        return left + (rounding == CEIL and x > left)
+        return left + (rounding == CEIL and x + 1 > left + 1)  # the sum drops a stray last bit
     return left + (x - left > 0.5 or x - left == 0.5 and rounding == PREFER_CEIL)
 
 
@@ -103,7 +103,8 @@ cdef class onnx(Convention):
         if request.antialias:
             step = 1 / axis.scale if axis.scale else <double>axis.old / axis.new
         cdef Taps taps = (
-            new_taps(axis.old, axis.new, 1) if picks else room_for(axis.old, axis.new, &kernel, step)
+            new_taps(axis.old, axis.new, 1) if picks
+            else room_for(axis.old, axis.new, &kernel, step)
         )
         cdef bint stays = axis.old == axis.new and axis.scale in (0, 1) and low == 0 and high == 1
         for i in range(axis.new):

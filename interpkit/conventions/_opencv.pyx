@@ -171,7 +171,7 @@ cdef class opencv(Convention):
         cdef Recipe recipe = Recipe()
         cdef Axis* axes = <Axis*>request.axes
         cdef int a, count = request.count
-        cdef bint fixed = element == U8 and count <= 2
+        cdef bint fixed = element == U8 and count <= 2 and not request.alpha
         cdef bint shrinks = False, grows = False, whole = True, halves = count == 2, cut = False
         cdef double step, block = 1
         cdef Filter kernel
@@ -196,7 +196,8 @@ cdef class opencv(Convention):
         cdef bint rounds_up = halves and request.channels in (1, 3, 4)
         if request.antialias and shrinks and method != "area":
             kernel = named_filter(method, -0.75, 4)
-            recipe.taps = [stretched(axes + a, &kernel, step_of(axes + a), False) for a in range(count)]
+            for a in range(count):
+                recipe.taps.append(stretched(axes + a, &kernel, step_of(axes + a), False))
             recipe.arithmetic = real_arithmetic(recipe, element)
             return recipe
         if method == "linear-exact" and element in (F16, BF16, F32, F64):

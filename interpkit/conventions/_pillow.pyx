@@ -26,7 +26,7 @@ cdef class pillow(Convention):
 
     def __init__(self, *, version=13):
         if type(version) is not int or version < 7:
-            raise ValueError(f"version must be a major version of Pillow from 7 on, not {version!r}")
+            raise ValueError(f"version must be Pillow's major version, from 7 on, not {version!r}")
         self.define(
             "pillow", ("nearest", "box", "linear", "hamming", "cubic", "lanczos"),
             {"version": version},
@@ -57,7 +57,7 @@ cdef class pillow(Convention):
         if picks:
             return recipe
         recipe.arithmetic = real_arithmetic(recipe, element)
-        if request.count > 2 or element in (F16, BF16, F32, F64):
+        if request.count > 2 or element in (F16, BF16, F32, F64) or request.alpha and element != U8:
             return recipe
         # Integers are rounded and clamped between the passes, so the order shows.
         recipe.arithmetic = FIXED_EACH if element == U8 else DOUBLE_EACH

@@ -91,7 +91,9 @@ cdef class torch(Convention):
     cdef Recipe recipe(self, const Request* request, str method, Element element):
         cdef Recipe recipe = Recipe()
         cdef bint picks = method.startswith("nearest")
-        cdef bint fixed = element == U8 and request.count <= 2 and method != "area" and not picks
+        cdef bint fixed = element == U8 and request.count <= 2 and not (
+            picks or method == "area" or request.alpha
+        )
         cdef bint single = element != F64 and (picks or element in (F16, BF16, F32))
         # Small or channels-last images take another loop in torch, with its own rounding.
         cdef bint by_pixel = request.count > 1 and request.channels > 3 or (

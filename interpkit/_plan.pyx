@@ -1,0 +1,118 @@
+"""A recipe on any axes of an array, as a chain of two-axis steps."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+
+from interpkit._core cimport Step
+from interpkit._kernels.types cimport *
+from interpkit._taps cimport Taps
+
+cnp.import_array()
+
+
+@cython.final
+@cython.no_gc
+cdef class Plan:
+    """Everything that one resize of one shape and element type needs. Read-only once made."""
+
+    cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads):
+        """Fill `target`. Unless it is `fresh`, it may have any layout or overlap `source`."""
+        cdef Step step
+        cdef cnp.ndarray result
+        cdef Py_ssize_t i, last = len(self.steps) - 1
+        if not (cnp.PyArray_ISALIGNED(source) and cnp.PyArray_ISNOTSWAPPED(source)):
+            source = source.astype(source.dtype.newbyteorder("="))
+        if self.channel_dim >= 0:
+            source, fresh = np.moveaxis(source, self.channel_dim, -1), False
+            target = np.moveaxis(target, self.channel_dim, -1)
+        result = source
+        for i in range(last + 1):
+            step = self.steps[i]
+            if i < last:
+                result = np.empty(step.shape, f"u{size_of(step.stage.target)}")
+            elif cnp.PyArray_ISNOTSWAPPED(target) and (fresh or step.takes(target, source)):
+                result = target
+            else:
+                result = np.empty(step.shape, target.dtype.newbyteorder("="))
+            step.run(source, result, threads)
+            source = result
+        if result is not target:
+            np.copyto(target, result)
+        for index, value in self.fills:
+            target[index] = value
+
+
+cdef object as_element(double value, Element element):
+    """Round and saturate, as a result would be."""
+    if element in (F16, F32, F64, BOOL):
+        return value
+    if value != value:
+        raise ValueError("the fill value is NaN, which an integer image cannot hold")
+    limits = np.iinfo(f"{'u' if element in (U8, U16, U32, U64) else 'i'}{size_of(element)}")
+    return min(max(round(min(max(value, -1e20), 1e20)), limits.min), limits.max)
+
+
+cdef list fills_for(list axes, value):
+    """The ranges of outputs that have no taps. They lie at the ends of an axis."""
+    cdef list fills = []
+    cdef Taps taps
+    cdef Py_ssize_t low, high
+    for dim, taps in axes:
+        low, high = 0, taps.table.new
+        while low < high and taps.table.count[low] == 0:
+            low += 1
+        while low < high and taps.table.count[high - 1] == 0:
+            high -= 1
+        for part in slice(low), slice(high, None):
+            fills.append(((slice(None),) * dim + (part,), value))
+    return fills
+
+
+def growth(list group):
+    return np.prod([<double>(<Taps>taps).table.new / (<Taps>taps).table.old for _, taps in group])
+
+
+cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
+    """Plan `recipe` on axes `dims` of a source of `shape`. `alpha_dim` is -1 for no alpha."""
+    cdef Plan plan = Plan.__new__(Plan)
+    cdef Arithmetic arithmetic = recipe.arithmetic
+    cdef Element between = F32 if arithmetic == SINGLE else F64 if arithmetic else element
+    cdef Py_ssize_t i, alpha = 0
+    cdef Step step
+    cdef Taps taps
+    cdef list axes = [], groups
+    plan.steps, plan.fills, plan.channel_dim = [], (), -1
+    if alpha_dim >= 0 and arithmetic != COPY:
+        alpha = shape[alpha_dim]
+        if alpha_dim < len(shape) - 1:
+            plan.channel_dim = alpha_dim
+            shape.append(shape.pop(alpha_dim))
+            dims = [dim - (dim > alpha_dim) for dim in dims]
+    for i in range(len(dims)):
+        taps = recipe.taps[i]
+        if arithmetic > FIXED_EACH or not taps.is_identity():
+            axes.append((dims[i], taps))
+    if recipe.fill is not None:
+        plan.fills = tuple(fills_for(axes, as_element(recipe.fill, element)))
+
+    # Axes go two at a time, and those that shrink the array most go first.
+    groups = [axes[max(i - 2, 0):i] for i in range(len(axes), 0, -2)]
+    if len(groups) > 1:
+        groups.sort(key=growth)
+    for i in range(len(groups)):
+        step = Step.__new__(Step)
+        step.stage.arithmetic = arithmetic
+        step.stage.source = step.stage.target = between
+        if i == 0:
+            step.stage.source, step.stage.premultiply = element, alpha
+        if i == len(groups) - 1:
+            step.stage.target, step.stage.unpremultiply = element, alpha
+        step.set_axes(shape, groups[i])
+        step.prepare(recipe.order)
+        plan.steps.append(step)
+        plan.size += step.stage.table_size
+        for taps in step.x, step.y:
+            plan.size += 0 if taps is None else taps.size()
+    return plan

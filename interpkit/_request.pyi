@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from interpkit.conventions import Convention
+
+DEFAULT_METHOD: str
+
+@final
+class Resize:
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        size: int | Sequence[int] | None,
+        scale: float | Sequence[float] | None,
+        method: str,
+        convention: str | Convention,
+        axes: int | Sequence[int] | None,
+        antialias: bool | None,
+        align_corners: bool,
+        alpha: bool,
+        threads: int | None,
+    ) -> None: ...
+    @property
+    def input_shape(self) -> tuple[int, ...]: ...
+    @property
+    def output_shape(self) -> tuple[int, ...]: ...
+    def __call__(
+        self,
+        array: object,
+        out: NDArray[Any] | None = None,
+        backward: bool = False,
+        bfloat16: bool = False,
+    ) -> NDArray[Any]: ...
+
+def resize_array(
+    image: object,
+    size: int | Sequence[int] | None,
+    scale: float | Sequence[float] | None,
+    method: str,
+    convention: str | Convention,
+    axes: int | Sequence[int] | None,
+    antialias: bool | None,
+    align_corners: bool,
+    alpha: bool,
+    out: NDArray[Any] | None,
+    threads: int | None,
+) -> NDArray[Any]: ...
+def cache_usage() -> tuple[int, int]: ...

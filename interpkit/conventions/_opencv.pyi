@@ -1,0 +1,4 @@
+from interpkit.conventions._base import Convention
+
+class opencv(Convention):
+    def __init__(self, *, area_faults: bool = False) -> None: ...
