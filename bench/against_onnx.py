@@ -21,7 +21,9 @@ SETTINGS = [
 ]
 
 
-def session_for(shape: tuple[int, ...], settings: dict, threads: int) -> onnxruntime.InferenceSession:
+def session_for(
+    shape: tuple[int, ...], settings: dict, threads: int
+) -> onnxruntime.InferenceSession:
     graph = helper.make_graph(
         [helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], **settings)],
         "resize",

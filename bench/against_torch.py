@@ -68,7 +68,9 @@ def laid_out(array: np.ndarray, variant: str) -> torch.Tensor:
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1) if "last" in variant else tensor
 
 
-def backward_of(resize: Callable[..., torch.Tensor], x: torch.Tensor, grad: torch.Tensor) -> partial:
+def backward_of(
+    resize: Callable[..., torch.Tensor], x: torch.Tensor, grad: torch.Tensor
+) -> partial:
     leaf = x.detach().requires_grad_()
     return partial(torch.autograd.grad, resize(leaf), leaf, grad, retain_graph=True)
 
@@ -83,7 +85,10 @@ def run(options: Namespace, threads: int) -> None:
         x = laid_out(noise(rng, shape, variant.split()[0]), variant)
         for mode in MODES[len(size)]:
             name = f"{variant} {mode} {shape} to {size}".replace(", ", "x")
-            if not options.only.search(f"{group} {name}") or (x.dtype, mode) == (torch.uint8, "area"):
+            if not options.only.search(f"{group} {name}") or (x.dtype, mode) == (
+                torch.uint8,
+                "area",
+            ):
                 continue
             settings = {"size": size, "mode": mode.split()[0], "antialias": "antialias" in mode}
             doors = [

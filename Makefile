@@ -1,0 +1,58 @@
+# Every target makes the environment that it needs, in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+SOURCES := setup.py $(shell find interpkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
+
+.PHONY: demo test with-torch lint bench test-asan test-cross test-install clean
+.PRECIOUS: .venv/group-%
+
+demo: .venv/built .venv/group-demo
+	$(BIN)/python examples/demo.py
+
+test: .venv/built .venv/group-test
+	$(BIN)/python -m pytest
+
+# torch is large, so `make test` skips its comparisons until this has run.
+with-torch: .venv/group-torch
+
+lint: .venv/built .venv/group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH=$(BIN):$$PATH cython-lint $(filter-out %.py %.h,$(SOURCES))
+	$(BIN)/mypy
+
+bench: .venv/built .venv/group-bench build/pillow-simd
+	$(BIN)/python bench/resize.py $(ARGS)
+
+test-asan: .venv/group-build .venv/group-test
+	.ci/asan
+
+test-cross: .venv/built
+	.ci/cross
+
+test-install: .venv/group-lint
+	.ci/install
+
+clean:
+	rm -rf .venv build dist *.egg-info
+	find interpkit -name '*.so' -delete
+
+.venv/created:
+	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=25.1'
+	touch $@
+
+.venv/group-%: .venv/created pyproject.toml
+	$(PIP) --group $*
+	touch $@
+
+.venv/built: .venv/group-build $(SOURCES)
+	@echo "Compiling the kernels, which takes about a minute"
+	$(PIP) --no-build-isolation --editable .
+	touch $@
+
+# It has the same module name as Pillow. It needs the headers of libjpeg and zlib.
+build/pillow-simd: | .venv/created
+	CC="cc $(if $(filter x86_64,$(shell uname -m)),-mavx2)" $(PIP) --no-deps --target $@ pillow-simd

@@ -1,0 +1,219 @@
+import inspect
+import io
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support import assert_same, distance, noise, peer, scales, sides
+
+import interpkit as ik
+
+torch = peer("torch")
+torch_compat = peer("interpkit.torch_compat")
+interpolate, theirs = torch_compat.interpolate, torch.nn.functional.interpolate
+
+MODES = [(n, {"mode": mode}) for n in (1, 2, 3) for mode in ("nearest", "nearest-exact", "area")]
+MODES += [
+    (n, {"mode": mode, "align_corners": corners, "antialias": antialias})
+    for n, mode in [(1, "linear"), (2, "bilinear"), (2, "bicubic"), (3, "trilinear")]
+    for corners in (False, True)
+    for antialias in (False, True)[: 1 + (n == 2)]
+]
+MODES += [(2, {"mode": "lanczos", "antialias": True})]
+each_mode = pytest.mark.parametrize(("rank", "options"), MODES, ids=str)
+
+
+def tensor(shape, dtype="float32", channels_last=False):
+    x = torch.from_numpy(noise(shape, dtype))
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return x.contiguous(memory_format=formats[x.ndim]) if channels_last and x.ndim > 3 else x
+
+
+@each_mode
+@given(data=st.data())
+def test_values_shapes_and_formats(rank, options, data):
+    def per_axis(values):
+        return data.draw(st.tuples(*[values] * rank))
+
+    lengths = sides if rank < 3 else st.integers(1, 12)
+    has_uint8 = options["mode"] not in ("area", "linear", "trilinear")
+    dtype = data.draw(st.sampled_from(["float32", "float64", "uint8"][: 2 + has_uint8]))
+    shape = (2, data.draw(st.sampled_from([1, 3, 5, 17])), *per_axis(lengths))
+    x = tensor(shape, dtype, data.draw(st.booleans()))
+    if data.draw(st.booleans()):
+        target = {"size": per_axis(lengths)}
+    else:
+        factors = per_axis(scales)
+        assume(all(n * f >= 1 for n, f in zip(shape[2:], factors, strict=True)))
+        target = {"scale_factor": factors, "recompute_scale_factor": data.draw(st.booleans())}
+    result, expected = interpolate(x, **target, **options), theirs(x, **target, **options)
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assume(rank != 2 or result.shape[-1] > 1)  # see test_a_width_of_one
+    exact = dtype == "uint8" or "nearest" in options["mode"]
+    assert distance(result.numpy(), expected.numpy()) <= (0 if exact else 1e-5)
+    if min(*shape[2:], *result.shape[2:]) > 1:
+        assert result.is_contiguous() == x.is_contiguous()
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_width_of_one_equals_the_transposed_job(mode):
+    # torch's separable loop gives other values here than it does for a height of one.
+    x = tensor((1, 2, 9, 4))
+    expected = theirs(x.mT.contiguous(), (1, 5), mode=mode, antialias=True).mT
+    torch.testing.assert_close(interpolate(x, (5, 1), mode=mode, antialias=True), expected)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("rows", [1, 130])
+def test_nearest_ties(mode, rows):
+    for old in range(1, 50):
+        x = torch.arange(old, dtype=torch.float32).expand(1, 1, rows, old).contiguous()
+        for target in [{"size": (rows, new)} for new in range(1, 100)] + [
+            {"scale_factor": (1, tenths / 10)} for tenths in range(10, 30)
+        ]:
+            assert torch.equal(interpolate(x, mode=mode, **target), theirs(x, mode=mode, **target))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic", "area"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_rounds_the_float32_result(mode, dtype):
+    x = tensor((2, 3, 19, 23)).to(dtype).requires_grad_()
+    result = interpolate(x, (11, 40), mode=mode)
+    assert torch.equal(result, interpolate(x.float(), (11, 40), mode=mode).to(dtype))
+    assert torch.autograd.grad(result.sum(), x)[0].dtype == dtype
+
+
+def test_resize_gives_the_same_values():
+    x = tensor((2, 3, 19, 23))
+    result = ik.resize(x.numpy(), scale=1.7, method="cubic", convention="torch", axes=(2, 3))
+    assert_same(result, interpolate(x, scale_factor=1.7, mode="bicubic").numpy())
+
+
+@each_mode
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_gradcheck(rank, options, channels_last):
+    x = tensor((1, 2, *(4, 3, 2)[:rank]), "float64", channels_last).requires_grad_()
+
+    def resize(x):
+        return interpolate(x, scale_factor=(0.6, 2.3, 1.1)[:rank], **options)
+
+    assert torch.autograd.gradcheck(resize, x, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(resize, x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "mode", "scale"), [((123, 123), "nearest", (1, 2.3)), ((4, 4), "bicubic", 1.1)]
+)
+def test_gradients_that_torch_gets_wrong(shape, mode, scale):
+    x = tensor((1, 1, *shape), "float64").requires_grad_()
+    assert torch.autograd.gradcheck(lambda x: interpolate(x, None, scale, mode), x, fast_mode=True)
+
+
+def test_results_can_be_changed_in_place():
+    for dtype in torch.float32, torch.bfloat16:
+        x = tensor((1, 4, 3, 3), channels_last=True).to(dtype).requires_grad_()
+        interpolate(x, scale_factor=2).mul_(3).sum().backward()
+        assert torch.equal(x.grad, torch.full_like(x, 12))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_tensors_are_not_copied(monkeypatch, channels_last):
+    seen, checked = [], torch_compat.Resize
+
+    def spy(*arguments):
+        def run(array, *rest):
+            seen.extend([array, checked(*arguments)(array, *rest)])
+            return seen[1]
+
+        return run
+
+    monkeypatch.setattr(torch_compat, "Resize", spy)
+    x = tensor((2, 5, 9, 9), channels_last=channels_last)
+    result = interpolate(x, 4, mode="bilinear")
+    assert [array.ctypes.data for array in seen] == [x.data_ptr(), result.data_ptr()]
+    assert all(array.flags.c_contiguous for array in seen)
+
+
+def test_an_empty_batch():
+    assert interpolate(torch.zeros(0, 3, 4, 4), scale_factor=2).shape == (0, 3, 8, 8)
+
+
+def test_signatures_are_torchs():
+    def described(function):
+        return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
+
+    assert described(interpolate) == described(theirs)
+    assert described(torch_compat.Upsample) == described(torch.nn.Upsample)
+
+
+def test_upsample_survives_saving():
+    settings = {"scale_factor": 1.5, "mode": "bilinear", "recompute_scale_factor": True}
+    file, x = io.BytesIO(), tensor((1, 2, 5, 7))
+    torch.save(torch_compat.Upsample(**settings), file)
+    file.seek(0)
+    torch.testing.assert_close(torch.load(file, weights_only=False)(x), theirs(x, **settings))
+
+
+def thumbnails(images):
+    return interpolate(torch.stack(images), (224, 224), mode="bicubic", antialias=True)
+
+
+@pytest.mark.filterwarnings("ignore:This process.*multi-threaded", "ignore:This DataLoader")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_dataloader_workers(start):
+    images = list(tensor((4, 3, 600, 800), "uint8"))
+    expected = thumbnails(images)  # and the pool is running before the fork
+    loader = torch.utils.data.DataLoader(
+        images, 2, num_workers=2, collate_fn=thumbnails, multiprocessing_context=start, timeout=60
+    )
+    assert torch.equal(torch.cat(list(loader)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_torch_compile(dynamic):
+    def model(x):
+        grown = torch_compat.Upsample(scale_factor=1.5, mode="bicubic")(x * 2)
+        return interpolate(grown.relu(), (5, 6), mode="bilinear", antialias=True) + 1
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, dynamic=dynamic)
+    for shape, channels_last in ((2, 3, 7, 9), False), ((2, 4, 11, 8), True):
+        x = tensor(shape, channels_last=channels_last).requires_grad_()
+        results = [run(x) for run in (model, compiled)]
+        torch.testing.assert_close(*results)
+        torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_traces_record_the_resize_and_not_its_result():
+    layer, x = torch_compat.Upsample(size=(5, 6), mode="bilinear"), tensor((1, 2, 3, 4))
+    for traced in torch.jit.trace(layer, x), torch.export.export(layer, (x,)).module():
+        assert torch.equal(traced(1 - x), layer(1 - x))
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({}, ValueError),
+        ({"size": 2, "scale_factor": 2}, ValueError),
+        ({"size": (2, 2, 2)}, ValueError),
+        ({"size": (2.5, 2)}, TypeError),
+        ({"size": 2, "recompute_scale_factor": True}, ValueError),
+        ({"size": 2, "align_corners": False}, ValueError),
+        ({"size": 2, "antialias": True}, ValueError),
+        ({"size": 2, "mode": "lanczos"}, ValueError),
+        ({"size": 2, "mode": "linear"}, NotImplementedError),
+        ({"size": 2, "mode": "cubic"}, NotImplementedError),
+    ],
+)
+def test_mistakes_raise_as_in_torch(options, kind):
+    for function in theirs, interpolate:
+        with pytest.raises(kind):
+            function(torch.zeros(1, 1, 4, 4), **options)
+
+
+def test_other_devices_are_refused():
+    with pytest.raises(ValueError, match="input is on meta"):
+        interpolate(torch.zeros(1, 1, 4, 4, device="meta"), 2)
