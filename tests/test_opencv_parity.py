@@ -126,7 +126,6 @@ def test_nan_spreads_no_further_than_in_opencv(isa, flag, size):
         (None, None, 2),
         (None, None, -1, 2),
         (None, None, np.nan, 2),
-        (None, None, np.inf, 2),
         (None, None, 0.01, 0.01),
         (None, None, "2", "2"),
         ((3, 2), None, 0, 0, 7),

@@ -140,6 +140,7 @@ cdef inline void add_group(
 cdef inline void sum_groups(vec* sums, const Block* b, Form f) noexcept nogil:
     cdef ptrdiff_t group = f.picks * lane_taps(f.loop, f.reads), k = group
     cdef int r
+    clear(sums, ROWS)
     add_group(sums, b, 0, True, f)
     while not f.once and k < b.taps:
         add_group(sums, b, k, False, f)

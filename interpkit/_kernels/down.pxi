@@ -84,6 +84,7 @@ cdef inline void down_vectors(
     cdef vec scale
     cdef ptrdiff_t k
     cdef int v
+    clear(sums, 4)
     add_run(sums, runs, 0, True, x, loop, reads, writes, held, vectors, partial)
     for k in range(1, held if held else runs.count):
         add_run(sums, runs, k, False, x, loop, reads, writes, held, vectors, partial)

@@ -9,6 +9,12 @@ cdef enum Loop:
     LOOP_REAL_REVERSED  # down only
 
 
+cdef inline void clear(vec* sums, int count) noexcept nogil:
+    cdef int v
+    for v in range(count):
+        sums[v] = zero()
+
+
 cdef inline vec weigh(
     vec total, vec x, vec weight, bint first, int loop, Element reads, bint fused, bint padded
 ) noexcept nogil:

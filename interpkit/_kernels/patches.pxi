@@ -9,8 +9,8 @@ cdef inline void patch_vectors(
     cdef vec parts[4]
     cdef ptrdiff_t j, k
     cdef int v
-    for v in range(vectors):
-        sums[v] = zero()
+    clear(sums, 4)
+    clear(parts, 4)
     for j in range(side if side else rows.count if pixels.count else 0):
         pixels.base = run_at(rows, j)
         add_run(parts, pixels, 0, True, x, LOOP_REAL, F32, F32, 0, vectors, 0)
