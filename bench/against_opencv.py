@@ -114,7 +114,8 @@ def summarise(results: list[Result], share: float) -> None:
             group = [r for r in results if (r.dtype, r.method, r.averaged) == (dtype, method, True)]
             if group:
                 mean = geometric_mean(r.ratio for r in group)
-                print(f"{dtype:8}{method:8} {verdict(mean, target * share)}")
+                ceiling = geometric_mean(r.theirs / r.floor for r in group)
+                print(f"{dtype:8}{method:8} {verdict(mean, target * share)}; floor {ceiling:.1f}x")
     short = [r for r in results if r.ratio < 2 * share and r.ours > 1.5 * r.floor]
     print(f"\n{len(short)} of {len(results)} cases are under {2 * share:g}x and over 1.5 floors")
     print(*short, sep="\n")

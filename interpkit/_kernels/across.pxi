@@ -1,12 +1,13 @@
 # The pass along rows. Rows are bytes, whatever the channel count: for each vector of
 # outputs, a table holds window offsets, byte permutations and weights.
 #
-# A pick permutes the windows so that each lane holds as many of its taps as fit. One or
-# two picks from the same windows make a group. Later groups reuse the permutations,
+# A pick permutes the windows so that each lane holds as many of its taps as fit. A few
+# picks from the same windows make a group. Later groups reuse the permutations,
 # further along the row.
 
 cdef enum:
     ROWS = 4  # rows that share each load of the table
+    MAX_PICKS = 4
 
 
 cdef inline int lane_size(int loop, Element reads) noexcept nogil:
@@ -17,6 +18,11 @@ cdef inline int lane_size(int loop, Element reads) noexcept nogil:
 
 cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
+
+
+cdef inline int most_picks(Element reads) noexcept nogil:
+    """Four need 32 registers, and pay only where a pick holds a single tap."""
+    return MAX_PICKS if JOINED > 1 and reads == F32 else 2
 
 
 cdef struct Across:
@@ -123,13 +129,13 @@ cdef inline void add_reals(
 cdef inline void add_group(
     vec* sums, const Block* b, ptrdiff_t k, bint first, Form f
 ) noexcept nogil:
-    cdef vec pixels[2 * ROWS]
+    cdef vec pixels[MAX_PICKS * ROWS]
     cdef ptrdiff_t tap
     cdef int p
     gather(pixels, b, k, f)
     for p in range(f.picks):
         tap = k + p * lane_taps(f.loop, f.reads)
-        if p and not first and tap >= b.taps:
+        if p >= 1 + first and tap >= b.taps:
             break
         if f.loop == LOOP_DOT:
             add_dots(sums, pixels + p * ROWS, b, tap, first and p == 0, f)
@@ -258,6 +264,8 @@ cdef inline void by_groups(
         by_windows(call, f, 1, True)
     elif call.strip.picks == 1:
         by_windows(call, f, 1, False)
+    elif most_picks(reads) == call.strip.picks == MAX_PICKS:
+        by_windows(call, f, MAX_PICKS, False)
     elif once:
         by_windows(call, f, 2, True)
     else:

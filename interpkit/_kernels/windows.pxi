@@ -14,7 +14,7 @@ cdef inline int cover(
     The first `windows` are written; spare ones repeat the last offset and claim nothing.
     """
     cdef ptrdiff_t low, offset = 0, distance
-    cdef uint8_t index[2 * PART]
+    cdef uint8_t index[MAX_PICKS * PART]
     cdef int i, p, w = 0, used = 0
     while True:
         low = INTPTR_MAX
@@ -49,8 +49,8 @@ cdef inline int fill_lanes(
     cdef ptrdiff_t length = (strip.x1 - strip.x0) * channels
     cdef int size = size_of(step.reads), taps = lane_taps(step.loop, step.reads)
     cdef int windows = strip.windows, needed = 0, i, j, p, part
-    cdef ptrdiff_t within[2][8]  # from a lane's first byte to each of its bytes, or -1
-    cdef ptrdiff_t wanted[2 * PART]
+    cdef ptrdiff_t within[MAX_PICKS][8]  # from a lane's first byte to each of its bytes, or -1
+    cdef ptrdiff_t wanted[MAX_PICKS * PART]
     cdef ptrdiff_t origins[VECTOR]
     cdef ptrdiff_t pixels[VECTOR]
     cdef ptrdiff_t block, at, x, c, k
@@ -101,6 +101,8 @@ cdef inline int fill_lanes(
 cdef int fill_blocks(const Stage* stage, const Strip* strip, ptrdiff_t blocks) noexcept nogil:
     """Write entries, and return the most windows that one needs. With no windows, only count."""
     cdef int lane = lane_size(stage.across.loop, stage.across.reads)
+    if strip.picks == MAX_PICKS:
+        return fill_lanes(stage, strip, blocks, 4, MAX_PICKS)
     if strip.picks == 2:
         return fill_lanes(stage, strip, blocks, 4, 2) if lane == 4 else (
             fill_lanes(stage, strip, blocks, 8, 2)
@@ -116,22 +118,25 @@ cdef int fill_blocks(const Stage* stage, const Strip* strip, ptrdiff_t blocks) n
 
 cdef double pick_cost(int windows, int picks) noexcept nogil:
     """Operations per pick. A window's load splits a cache line or has two parts."""
-    return 2.0 * windows / picks + (max(windows - 1, 1) if JOINED > 1 else 2 * windows - 1)
+    return (3.0 if JOINED > 1 else 2.0) * windows / picks + (max(windows - 1, 1) if JOINED > 1 else 2 * windows - 1)
 
 
 cdef void choose_picks(const Stage* stage, Strip* strip) noexcept nogil:
-    """Two picks share their loads, but reach further and may need more windows."""
+    """Picks share their loads, but together reach further and may need more windows."""
     cdef const Pass* step = &stage.across
-    cdef int single, shared
-    strip.picks, strip.windows = 1, 0
-    if step.taps <= lane_taps(step.loop, step.reads):
-        strip.windows = 1
+    cdef int taps = lane_taps(step.loop, step.reads), windows
+    cdef double cost, best = 0
+    cdef Strip trial = strip[0]
+    strip.picks = strip.windows = 1
+    if step.taps <= taps:
         return
-    single = fill_blocks(stage, strip, min(strip.blocks, <ptrdiff_t>SAMPLE_BLOCKS))
-    strip.picks = 2
-    shared = fill_blocks(stage, strip, min(strip.blocks, <ptrdiff_t>SAMPLE_BLOCKS))
-    strip.picks = 2 if pick_cost(shared, 2) < pick_cost(single, 1) else 1
-    strip.windows = shared if strip.picks == 2 else single
+    trial.picks, trial.windows = 1, 0
+    while trial.picks <= most_picks(step.reads) and trial.picks // 2 * taps < step.taps:
+        windows = fill_blocks(stage, &trial, min(strip.blocks, <ptrdiff_t>SAMPLE_BLOCKS))
+        cost = pick_cost(windows, trial.picks) * round_up(step.taps, trial.picks * taps)
+        if trial.picks == 1 or cost < best:
+            best, strip.picks, strip.windows = cost, trial.picks, windows
+        trial.picks *= 2
 
 
 cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexcept nogil:
