@@ -2,31 +2,60 @@
 
 import operator
 import sys
+from collections.abc import Iterator, Mapping, Set
+from numbers import Real
+
+from libc.math cimport INFINITY
 
 
 cdef Py_ssize_t whole(value, str argument, given) except? -1:
     if type(value) is not int:
-        if isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__"):
-            raise TypeError(f"{argument} takes whole numbers, not {given!r}")
-        value = operator.index(value)
+        try:
+            if isinstance(value, (bool, np.bool_)):
+                raise TypeError
+            value = operator.index(value)
+        except TypeError:
+            raise TypeError(f"{argument} takes whole numbers, not {given!r}") from None
     try:
         return value
     except OverflowError:
         raise ValueError(f"{argument}={given!r} is too large") from None
 
 
+cdef double factor(value, given) except? -1:
+    if type(value) is not float:
+        if isinstance(value, cnp.ndarray):
+            value = value[()]
+        if type(value) is bool or not isinstance(value, Real):
+            raise TypeError(f"scale takes numbers, not {given!r}")
+        value = float(min(value, 1 << 62) if isinstance(value, int) else value)
+    if not 0 < <double>value < INFINITY:
+        raise ValueError(f"scale must be positive and finite, not {given!r}")
+    return value
+
+
 cdef bint flag(value, str argument) except -1:
-    if value is not True and value is not False and value not in (0, 1):
+    if value is not True and value is not False and (np.ndim(value) or value not in (0, 1)):
         raise TypeError(f"{argument} must be True or False, not {value!r}")
     return value
 
 
-cdef tuple as_tuple(value):
+cdef bint is_sequence(value) except -1:
+    if type(value) is int or type(value) is float or isinstance(value, (str, bytes)):
+        return False
+    return type(value) is list or hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+
+
+cdef tuple as_tuple(value, str argument):
     if type(value) is tuple:
         return value
-    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1:
-        return tuple(value)
-    return (value,)
+    if not is_sequence(value):
+        if type(value) is not int and type(value) is not float and isinstance(value, Iterator):
+            raise TypeError(f"{argument} takes a sequence, not {value!r}")
+        return (value,)
+    if type(value) is not list and isinstance(value, (Set, Mapping)):
+        raise TypeError(f"{argument} takes a sequence, not {value!r}")
+    return tuple(value)
 
 
 cdef int thread_count(threads) except -1:
@@ -87,6 +116,7 @@ cdef inline bint has_shape(cnp.ndarray array, int ndim, const cnp.npy_intp* shap
 cdef cnp.ndarray checked_out(out, cnp.ndarray like, int ndim, const cnp.npy_intp* shape):
     if not isinstance(out, cnp.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    as_array(out, "out")
     if not has_shape(out, ndim, shape):
         wanted = tuple([shape[d] for d in range(ndim)])
         raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")

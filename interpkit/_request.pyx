@@ -1,13 +1,10 @@
 """Checks a resize's arguments, and finds or makes its plan."""
 
-from numbers import Real
-
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from interpkit._core cimport isa_number
@@ -61,7 +58,7 @@ cdef class Resize:
     def __init__(
         self, shape, size, scale, method, convention, axes, antialias, align_corners, alpha, threads
     ):
-        cdef tuple sides = as_tuple(shape)
+        cdef tuple sides = as_tuple(shape, "shape")
         if len(sides) > MAX_DIMS:
             raise ValueError(f"shape has {len(sides)} axes; NumPy allows {<int>MAX_DIMS}")
         self.ndim = len(sides)
@@ -123,6 +120,9 @@ cdef class Resize:
             raise ValueError(f"method={method!r} contradicts convention={convention!r}")
         self.method = method if type(method) is str else str.__str__(method)
 
+    cdef list from_front(self, axes):
+        return [whole(dim, "axes", axes) % <object>self.ndim for dim in as_tuple(axes, "axes")]
+
     cdef set_axes(self, axes):
         cdef Request* request = &self.request
         cdef Py_ssize_t dim
@@ -130,7 +130,7 @@ cdef class Resize:
         own = self.convention.default_axes()
         if axes is None:
             axes = own
-        elif own is not None and as_tuple(axes) != own:
+        elif own is not None and self.from_front(axes) != self.from_front(own):
             raise ValueError(f"axes={axes!r} contradicts convention={self.convention!r}")
         if axes is None:
             if self.ndim > 3 or self.ndim == 3 and self.source_shape[0] <= 4 < self.source_shape[2]:
@@ -139,7 +139,7 @@ cdef class Resize:
                     "channels come first, axes=(-3, -2) if they come last"
                 )
             axes = 0 if self.ndim == 1 else IMAGE_AXES
-        cdef tuple dims = as_tuple(axes)
+        cdef tuple dims = as_tuple(axes, "axes")
         if not 0 < len(dims) <= self.ndim:
             raise ValueError(f"axes={axes!r} must name 1 to {self.ndim} of the image's axes")
         for place in range(len(dims)):
@@ -172,8 +172,8 @@ cdef class Resize:
             raise TypeError(f"give either size or scale, not size={size!r} and scale={scale!r}")
         cdef str argument = "size" if scale is None else "scale"
         given = size if scale is None else scale
-        cdef tuple values = as_tuple(given)
-        if scale is not None and len(values) == 1 and np.ndim(scale) == 0:
+        cdef tuple values = as_tuple(given, argument)
+        if scale is not None and len(values) == 1 and not is_sequence(scale):
             values *= request.count
         if len(values) != request.count:
             raise ValueError(
@@ -186,11 +186,7 @@ cdef class Resize:
             if scale is None:
                 axis.new = whole(value, "size", size)
                 continue
-            if type(value) is not float and (type(value) is bool or not isinstance(value, Real)):
-                raise TypeError(f"scale takes numbers, not {scale!r}")
-            if not 0 < value < INFINITY:
-                raise ValueError(f"scale must be positive and finite, not {scale!r}")
-            axis.scale = min(value, 2.0 ** 62)
+            axis.scale = factor(value, scale)
             length = self.convention.length(axis.old, axis.scale)
             axis.new = <Py_ssize_t>min(length, 2.0 ** 62)
         self.check_sizes(argument, given)

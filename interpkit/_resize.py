@@ -176,5 +176,6 @@ def _frozen(value: Any) -> Any:
     """Copy a number or a sequence of them, which the caller might change later."""
     if value is None:
         return None
-    plain = np.asarray(value).tolist()
-    return tuple(plain) if isinstance(plain, list) else plain
+    if np.ndim(value) == 0:
+        return np.asarray(value).item()
+    return tuple(map(_frozen, value))

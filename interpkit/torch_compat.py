@@ -34,6 +34,9 @@ _MODES = {
     "bicubic": ("cubic", (2,)),
     "lanczos": ("lanczos", (2,)),
 }
+# What `_compute` takes between the tensor and `transposed`.
+_Spec = tuple[Sequence[int], Sequence[int], Sequence[float] | None, str, bool, bool, bool]
+
 _DIMS = (0, 1, 2, 3, 4)
 _TO_LAST = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}  # moves the channels, by rank
 _TO_SECOND = {4: (0, 3, 1, 2), 5: (0, 4, 1, 2, 3)}
@@ -57,10 +60,7 @@ def interpolate(
         raise TypeError(f"input must be a tensor, not {type(input).__name__}")
     if not input.is_cpu:
         raise ValueError(f"input is on {input.device}; use torch's interpolate off the CPU")
-    shape, strides = tuple(input.shape), input.stride()
-    if torch.jit.is_tracing():  # torch.jit.trace hands out sizes as tensors
-        shape = tuple(map(int, shape))
-    old = list(shape[2:])
+    old = list(input.shape[2:])
     method = _method(mode, len(old), align_corners, antialias)
     if (size is None) == (scale_factor is None):
         raise ValueError(f"give either size or scale_factor, not {size} and {scale_factor}")
@@ -76,8 +76,9 @@ def interpolate(
         raise ValueError("recompute_scale_factor has no meaning when size is given")
     else:
         new = _for_each_axis(size, "size", len(old))
-    channels_last = len(old) > 1 and shape[1] > 1 and 0 < strides[1] < strides[-1]
-    spec = (old, new, scales, method, bool(align_corners), bool(antialias), channels_last)
+    if torch.jit.is_tracing():  # it hands out sizes as tensors
+        old, new = list(map(int, old)), list(map(int, new))
+    spec = (old, new, scales, method, bool(align_corners), bool(antialias), _channels_last(input))
     return _dispatch(input, spec, False)
 
 
@@ -118,16 +119,37 @@ def _for_each_axis(value: Any, name: str, axes: int) -> list[Any]:
     return list(value)
 
 
-def _dispatch(x: torch.Tensor, spec: Sequence[Any], transposed: bool) -> torch.Tensor:
-    """Take the cheapest door that autograd and tracers can still see through."""
+def _channels_last(x: torch.Tensor) -> bool:
+    """Whether channels are innermost, with the other axes in order. It may be a slice."""
+    strides = x.stride()
+    if len(strides) < 4 or x.shape[1] == 1 or not 0 < strides[1] < strides[-1]:
+        return False
+    return strides[2] >= strides[3] >= strides[-1]
+
+
+def _dispatch(x: torch.Tensor, spec: _Spec, transposed: bool) -> torch.Tensor:
+    """Take the cheapest door that autograd can still see through."""
     result: torch.Tensor
-    if torch.compiler.is_compiling() or type(x) is not torch.Tensor or torch.jit.is_tracing():
-        result = _operator(x, *spec, transposed)
-    elif x.requires_grad or torch.autograd.forward_ad._current_level >= 0:
+    dual = torch.autograd.forward_ad._current_level >= 0
+    if dual and torch.compiler.is_compiling():
+        raise NotImplementedError("forward-mode gradients do not work under torch.compile")
+    traced = _is_traced(x)
+    if dual or (x.requires_grad and not traced):
         result = _Eager.apply(x, spec, transposed)
     else:
-        result = _compute(x, *spec, transposed)  # type: ignore[call-arg]
+        result = (_operator if traced else _compute)(x, *spec, transposed)
     return result
+
+
+def _is_traced(x: torch.Tensor) -> bool:
+    """Whether something is watching operators, and would miss a detour through NumPy."""
+    return (
+        torch.compiler.is_compiling()
+        or type(x) not in (torch.Tensor, torch.nn.Parameter)
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_torch_function_mode_enabled()
+    )
 
 
 def _compute(
@@ -179,9 +201,10 @@ class _Eager(torch.autograd.Function):
     """Outside tracers, this costs far less per call than the operator."""
 
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, spec: Sequence[Any], transposed: bool) -> torch.Tensor:
+    def forward(ctx: Any, x: torch.Tensor, spec: _Spec, transposed: bool) -> torch.Tensor:
         ctx.spec, ctx.transposed = spec, transposed
-        return _compute(x, *spec, transposed)  # type: ignore[call-arg]
+        result: torch.Tensor = (_operator if _is_traced(x) else _compute)(x, *spec, transposed)
+        return result
 
     @staticmethod
     def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:

@@ -58,6 +58,7 @@ def test_types_and_channels_that_opencv_refuses(dtype, flag):
     ("src", "dsize", "message"),
     [
         (None, (3, 2), "src must be a NumPy array, not NoneType"),
+        (np.ma.zeros((4, 4)), (3, 2), "mask would be lost"),
         (np.zeros((0, 4)), (3, 2), r"src is empty.*\(0, 4\)"),
         (np.zeros((2, 3, 4, 3)), (3, 2), "batches with interpkit.resize"),
         (np.zeros((4, 4), complex), (3, 2), "complex128"),

@@ -93,6 +93,13 @@ def test_against_the_reference_implementation(grid, mode, data):
     assert distance(run_node(node, inputs), expected) < (5e-5 if mode == "cubic" else 1e-12)
 
 
+@pytest.mark.parametrize("roi", [(0.1, 1), (0.2, 1), (0.3, 1), (1, 0), (0.7, 0)])
+def test_a_roi_that_ends_at_the_border_is_not_extrapolated(roi):
+    crop = ik.conventions.onnx(coordinate_transformation_mode="tf_crop_and_resize", roi=roi)
+    for old, new in np.ndindex(13, 13):
+        assert ik.resize(np.ones(old + 1), new + 1, convention=crop).min() > 0.999
+
+
 def test_opset_11s_half_pixel_for_nn():
     convention = ik.conventions.onnx(
         coordinate_transformation_mode="tf_half_pixel_for_nn", mode="nearest", nearest_mode="floor"

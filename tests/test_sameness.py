@@ -1,5 +1,6 @@
 """One result, whatever the instruction set, thread count, layout or door."""
 
+import array
 import pickle
 
 import numpy as np
@@ -85,10 +86,10 @@ def test_out_may_overlap_the_image(shape, size, recipe, start, other):
 
 @given(recipes, st.permutations(range(5)))
 def test_transposed_and_broadcast_batches(recipe, order):
-    array = np.broadcast_to(noise((3, 1, 9, 4, 5), "float32"), (3, 6, 9, 4, 5)).transpose(order)
+    view = np.broadcast_to(noise((3, 1, 9, 4, 5), "float32"), (3, 6, 9, 4, 5)).transpose(order)
     for axes in (1, 2), (0, 3), (4,):
         options = {"size": (7, 8)[: len(axes)], "axes": axes, **recipe}
-        assert_same(ik.resize(array, **options), ik.resize(array.copy(), **options))
+        assert_same(ik.resize(view, **options), ik.resize(view.copy(), **options))
 
 
 def test_lists_and_subclasses(tmp_path):
@@ -103,6 +104,11 @@ def test_lists_and_subclasses(tmp_path):
     "options",
     [
         {"size": [4, 9]},
+        {"size": (np.uint64(4), np.array(9)), "axes": (np.uint64(0), -2)},
+        {"size": array.array("i", [4, 9])},
+        {"scale": np.float16(2)},
+        {"scale": np.array(2.0)},
+        {"scale": 2, "axes": (-3, -2), "convention": ik.conventions.onnx(axes=[0, 1])},
         {"scale": 1.5, "method": "cubic", "antialias": False},
         {"scale": np.array([0.5, 2]), "convention": "torch", "align_corners": True},
         {"size": (4, 9), "convention": ik.conventions.pillow(version=11), "alpha": True},

@@ -1,5 +1,6 @@
 import inspect
 import io
+import itertools
 
 import pytest
 from hypothesis import assume, given
@@ -135,6 +136,32 @@ def test_tensors_are_not_copied(monkeypatch, channels_last):
     assert all(array.flags.c_contiguous for array in seen)
 
 
+def test_float64_on_a_long_axis():
+    x = (torch.arange(7150) % 2).double().view(1, 1, -1)
+    torch.testing.assert_close(interpolate(x, 4817, mode="linear"), theirs(x, 4817, mode="linear"))
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(1, 4))))
+def test_the_format_of_permuted_inputs(order):
+    x = tensor((2, 4, 5, 3)).permute(0, *order)
+    assert interpolate(x, 7).stride() == theirs(x, 7).stride()
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+def test_tangents_are_never_dropped():
+    class Marked(torch.Tensor):
+        pass
+
+    x, forward_ad = tensor((1, 1, 2, 2)), torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x.as_subclass(Marked), 1 - x)
+        assert torch.equal(forward_ad.unpack_dual(interpolate(dual, 3)).tangent, theirs(1 - x, 3))
+    with pytest.raises(RuntimeError):
+        torch.compile(
+            lambda y: torch.func.jvp(lambda z: interpolate(z, 3), (y,), (y,)), backend="aot_eager"
+        )(x)
+
+
 def test_an_empty_batch():
     assert interpolate(torch.zeros(0, 3, 4, 4), scale_factor=2).shape == (0, 3, 8, 8)
 
@@ -188,9 +215,19 @@ def test_torch_compile(dynamic):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
 def test_traces_record_the_resize_and_not_its_result():
-    layer, x = torch_compat.Upsample(size=(5, 6), mode="bilinear"), tensor((1, 2, 3, 4))
-    for traced in torch.jit.trace(layer, x), torch.export.export(layer, (x,)).module():
-        assert torch.equal(traced(1 - x), layer(1 - x))
+    class Grow(torch.nn.Module):
+        def forward(self, x):
+            return interpolate(x, [2 * side for side in x.shape[2:]], mode="bilinear")
+
+    model, x = Grow(), tensor((1, 2, 3, 4))
+    make_fx = peer("torch.fx.experimental.proxy_tensor").make_fx
+    for traced in (
+        torch.jit.trace(model, x),
+        torch.export.export(model, (x,)).module(),
+        make_fx(model)(x),
+        make_fx(model, pre_dispatch=True)(x),
+    ):
+        assert torch.equal(traced(1 - x), model(1 - x))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ cdef class Convention:
         The values of ``method`` that it has.
     """
 
+    def __init__(self):
+        raise TypeError("Convention is a base class; use opencv, torch, pillow or onnx")
+
     cdef define(self, str name, tuple methods, dict settings):
         """`settings` are the keyword arguments that would make this convention again."""
         if self.name is not None:

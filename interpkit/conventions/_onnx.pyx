@@ -97,6 +97,7 @@ cdef class onnx(Convention):
         cdef Filter kernel = named_filter(method, self.attributes["cubic_coeff_a"], 0)
         cdef bint picks = method == "nearest", inside = self.attributes["exclude_outside"]
         cdef double low = 0, high = 1, step = 1, x
+        cdef double slack = 1e-15 * axis.old  # a roi that ends at the border stays inside
         cdef Py_ssize_t i
         if grid == CROP:
             low, high = self.attributes["roi"][axis.place::request.count]
@@ -109,7 +110,7 @@ cdef class onnx(Convention):
         cdef bint stays = axis.old == axis.new and axis.scale in (0, 1) and low == 0 and high == 1
         for i in range(axis.new):
             x = i if stays else locate(grid, axis, i, low, high)
-            if grid == CROP and not 0 <= x <= axis.old - 1:
+            if grid == CROP and not -slack <= x <= axis.old - 1 + slack:
                 taps.table.start[i] = 0 if x < 0 else axis.old - 1  # and no taps: it is filled
             elif picks or stays:
                 set_nearest(taps, i, round_to_index(rounding, x))

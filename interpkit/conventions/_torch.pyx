@@ -48,7 +48,7 @@ cdef Taps pooling(const Axis* axis):
 
 cdef Taps filtered(const Axis* axis, const Request* request, str method, bint single):
     cdef Filter kernel = named_filter(method, -0.5 if request.antialias else -0.75, 3)
-    cdef double step = step_of(axis, request.align_corners, single), position
+    cdef double step = step_of(axis, request.align_corners, single), position, left
     cdef Taps taps = room_for(axis.old, axis.new, &kernel, step if request.antialias else 1)
     cdef Py_ssize_t i
     for i in range(axis.new):
@@ -56,7 +56,9 @@ cdef Taps filtered(const Axis* axis, const Request* request, str method, bint si
             sample(taps, i, &kernel, rounded(step * (i + 0.5), single), step, True)
         else:
             position = step * i if request.align_corners else step * (i + 0.5) - 0.5
-            sample(taps, i, &kernel, rounded(position, single) + 0.5, 1, False)
+            position = rounded(position, single)
+            left = floor_index(<float>position)  # in float32, even for a float64 tensor
+            sample(taps, i, &kernel, min(max(position, left), left + 1) + 0.5, 1, False)
     taps.fold()
     return taps
 

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 cimport numpy as cnp
 
 from interpkit._kernels.pool cimport default_threads
+from interpkit._request cimport as_array
 
 from interpkit._request import resize_array
 from interpkit.conventions import opencv
@@ -104,7 +105,7 @@ def resize(src, dsize, dst=None, fx=0, fy=0, interpolation=1):
     try:
         if not isinstance(src, cnp.ndarray):
             raise TypeError(f"src must be a NumPy array, not {type(src).__name__}")
-        image = src if type(src) is cnp.ndarray else src.view(cnp.ndarray)
+        image = as_array(src, "src")
         if image.ndim > 3:
             raise ValueError(f"src has shape {src.shape}; resize batches with interpkit.resize")
         if image.ndim < 2:
