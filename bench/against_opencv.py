@@ -128,13 +128,14 @@ def time_loader(options: Namespace, share: float) -> None:
     rng = np.random.default_rng(options.seed)
     pixels = noise(rng, (640 * 640 * 3,), "uint8")
     sides = {(int(h), int(w)) for h, w in rng.integers(300, 640, (500, 2))}
-    images = [pixels[: h * w * 3].reshape(h, w, 3) for h, w in sides]
+    recent = [pixels[: h * w * 3].reshape(h, w, 3) for h, w in sides]
+    for place, images in {"in cache": recent, "in memory": [x.copy() for x in recent]}.items():
 
-    def epoch(resize: Callable[..., object]) -> None:
-        for image in images:
-            resize(image, (224, 224))
+        def epoch(resize: Callable[..., object], images: list[np.ndarray] = images) -> None:
+            for image in images:
+                resize(image, (224, 224))
 
-    compare("a new shape on every call", epoch, len(images), 2.5 * share, options)
+        compare(f"a new shape on every call, {place}", epoch, len(images), 2.5 * share, options)
 
 
 def time_tiny(options: Namespace, share: float) -> None:

@@ -11,7 +11,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdlib cimport free, malloc
 
-from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_awake, run_tasks
+from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_warm, note_job, now, run_tasks
 from interpkit._kernels.types cimport *
 from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, identity_taps
 
@@ -23,15 +23,18 @@ cdef extern from "threads.h" nogil:
     bint has_avx2()
     bint has_neon()
     long last_cache_size()
+    void touch(const uint8_t*)
 
 
-# Estimated nanoseconds of work that repay one more thread, asleep or still spinning.
-cdef double WAKE_COST = 50_000, JOIN_COST = 4_000
+# Estimated nanoseconds of work that repay one more thread, in a lone call or in a run of them.
+cdef double WAKE_COST = 50_000, JOIN_COST = 2_500
 
 cdef double MAX_RING_PIXELS = 1 << 14
 
 # Jobs that move more than this come from memory, where prefetching gains more than it costs.
 cdef double STREAM_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
+# Smaller ones may be in memory too, if their source was written long ago. A load tells.
+cdef double PROBE_BYTES = 1 << 17, MISS_SECONDS = 100e-9
 
 cdef const Kernels* kernels = NULL
 cdef const Kernels* sparse_kernels = NULL  # for taps that skip most of each row
@@ -86,6 +89,34 @@ cdef double down_cost(const Table* y, double columns, int size) noexcept:
     return y.new * columns * (y.width * (1.1 if size < 4 else 0.8) + 1)
 
 
+cdef struct Scratch:
+    void* memory
+    size_t size
+
+
+# Freeing it after each call makes malloc shrink the heap, and the next output fault in anew.
+cdef Scratch kept = Scratch(NULL, 0)
+cdef size_t MAX_KEPT = 4 << 20
+
+
+cdef Scratch borrow_scratch(size_t size) except *:
+    cdef Scratch scratch = kept
+    if size <= kept.size:
+        kept.memory, kept.size = NULL, 0
+        return scratch
+    scratch = Scratch(malloc(size), size)
+    if scratch.memory == NULL:
+        raise MemoryError("no working memory for this resize")
+    return scratch
+
+
+cdef void return_scratch(Scratch scratch) noexcept:
+    global kept
+    if kept.size < scratch.size <= MAX_KEPT:
+        kept, scratch = scratch, kept
+    free(scratch.memory)
+
+
 cdef struct Crew:
     const Kernels* kernels
     const Job* job
@@ -130,6 +161,17 @@ cdef bint one_stride(cnp.ndarray array, int first, ptrdiff_t* stride) noexcept:
                 return False
             length *= array.shape[d]
     return True
+
+
+cdef bint misses_cache(const Job* job) noexcept:
+    """Time the load of a source pixel that the job will need."""
+    cdef const Table* x = &job.stage.x
+    cdef const Table* y = &job.stage.y
+    cdef ptrdiff_t column = x.start[x.new // 2] if x.start else 0
+    cdef ptrdiff_t row = min(max(y.start[y.new // 2], 0), y.old - 1) if y.start else 0
+    cdef double start = now()
+    touch(job.source + row * job.source_row + column * job.source_pixel)
+    return now() - start > MISS_SECONDS
 
 
 @cython.final
@@ -207,10 +249,11 @@ cdef class Step:
             stage.across_first = order == ACROSS_FIRST
         if stage.has_across and not stage.across_first:
             first, second = reverse, 0
-        self.cost = (first + second) * stage.channels / (64 if stage.arithmetic else 256 / size)
         self.traffic = stage.channels * (
             rows * stage.x.old * size + <double>stage.y.new * stage.x.new * size_of(stage.target)
         )
+        self.cost = (first + second) * stage.channels / (128 if stage.arithmetic else 512)
+        self.cost += self.traffic / 110
         cdef double pixel = stage.channels * size, gap = pixel * stage.x.old / stage.x.new
         cdef bint sparse = stage.across_first and pixel < 64 and gap >= 32 + pixel * stage.x.width
         self.kernels = sparse_kernels if sparse else kernels
@@ -259,17 +302,21 @@ cdef class Step:
                 job.shape[n] = length
                 n += 1
             job.source_step[n - 1], job.target_step[n - 1] = source.strides[d], target.strides[d]
-        job.dims, job.streams = n, planes * self.traffic > STREAM_BYTES
+        job.dims = n
+        job.streams = planes * self.traffic > STREAM_BYTES or (
+            planes * self.traffic > PROBE_BYTES and misses_cache(&job)
+        )
         self.share_out(&job, planes, threads)
 
     cdef share_out(self, Job* job, ptrdiff_t planes, int threads):
         cdef const Stage* stage = &self.stage
         cdef Crew crew
         cdef double worth = self.cost * planes / JOIN_COST
-        if threads == 1 or worth < 2:
+        cdef bint alone = threads == 1 or worth < 2
+        if alone:
             threads = 1
         else:
-            if not is_awake():
+            if not is_warm():
                 worth = self.cost * planes / WAKE_COST
             threads = min(threads or default_threads(), <int>MAX_THREADS)
             threads = <int>max(min(<double>threads, worth), 1.0)
@@ -281,10 +328,10 @@ cdef class Step:
         crew.tasks = min(crew.tasks, crew.units)
         threads = min(threads, crew.tasks)
         crew.scratch_size = self.kernels.scratch_size(job)
-        cdef void* memory = malloc(threads * crew.scratch_size + 63)
-        if memory == NULL:
-            raise MemoryError("no working memory for this resize")
-        crew.scratch = <uint8_t*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
+        cdef Scratch scratch = borrow_scratch(threads * crew.scratch_size + 63)
+        crew.scratch = <uint8_t*>((<uintptr_t>scratch.memory + 63) & ~<uintptr_t>63)
         with nogil:
             run_tasks(run_task, &crew, crew.tasks, threads)
-        free(memory)
+        if not alone:
+            note_job()
+        return_scratch(scratch)

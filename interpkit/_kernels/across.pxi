@@ -35,7 +35,7 @@ cdef struct Across:
     const uint8_t** upcoming  # for each source row, one to prefetch; or NULL
     # If set, each two rows are the taps of an output row, with these weights, and go
     # there without passing through memory. `targets` lists the output row for both.
-    const int32_t* blend
+    const int64_t* blend
 
 
 cdef struct Form:
@@ -172,13 +172,14 @@ cdef inline void put_sums(
 cdef inline void put_blends(
     uint8_t** targets, ptrdiff_t at, vec* sums, const vec* weights, Form f
 ) noexcept nogil:
+    cdef Element lane = F64 if f.reads == F64 else F32
     cdef int r
     for r in range(ROWS):
-        sums[r & 2] = weigh(sums[r & 2], sums[r], weights[r], r % 2 == 0, f.loop, F32, True, False)
+        sums[r & 2] = weigh(sums[r & 2], sums[r], weights[r], r % 2 == 0, f.loop, lane, True, False)
     if f.loop == LOOP_PAIR:
         sums[0] = order_2(pack_u8(round_2_i16(sums[0]), round_2_i16(sums[2])))
         store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
-    elif f.reads == F32:
+    elif f.reads == lane:
         store(targets[0] + at, sums[0])
         store(targets[2] + at, sums[2])
     else:
@@ -207,7 +208,7 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
     while row < call.rows:
         for r in range(ROWS):
             b.rows[r], targets[r] = call.sources[row + r], call.targets[row + r]
-            weights[r] = splat_32(call.blend[row + r]) if f.blends else zero()
+            weights[r] = splat_64(call.blend[row + r]) if f.blends else zero()
         upcoming = call.upcoming + row if call.upcoming else NULL
         b.offsets, b.indices = strip.offsets, strip.vectors
         while b.offsets < end:
@@ -309,8 +310,10 @@ cdef void across_and_down(const Across* call) noexcept nogil:
         by_groups(call, LOOP_REAL, U16, F32, 0, True)
     elif call.step.reads == I16:
         by_groups(call, LOOP_REAL, I16, F32, 0, True)
-    else:
+    elif call.step.reads == F32:
         by_groups(call, LOOP_REAL, F32, F32, 0, True)
+    else:
+        by_groups(call, LOOP_REAL, F64, F64, 0, True)
 
 
 cdef void across(const Across* call) noexcept nogil:

@@ -148,26 +148,30 @@ cdef inline void pack_elements(
 
 
 cdef inline void pack_pixels(
-    uint8_t* to, const uint8_t* row, const Job* job, ptrdiff_t pixels, int size
+    uint8_t* to, const uint8_t* row, const Job* job, ptrdiff_t pixels, ptrdiff_t channels, int size
 ) noexcept nogil:
-    if job.stage.channels == 1:
+    if channels == 1:
         pack_elements(to, row, job, pixels, 1, size)
-    elif job.stage.channels == 3:
+    elif channels == 3:
         pack_elements(to, row, job, pixels, 3, size)
     else:
-        pack_elements(to, row, job, pixels, job.stage.channels, size)
+        pack_elements(to, row, job, pixels, channels, size)
 
 
 cdef void pack_row(
     uint8_t* to, const uint8_t* row, const Job* job, ptrdiff_t pixels
 ) noexcept nogil:
     """Copy a row whose pixels or channels are not adjacent."""
-    cdef int size = size_of(job.stage.source)
+    cdef ptrdiff_t size = size_of(job.stage.source), channels = job.stage.channels
+    if job.source_channel == size and channels * size in (2, 4, 8, 16):
+        size, channels = channels * size, 1  # a pixel moves as one
     if size == 1:
-        pack_pixels(to, row, job, pixels, 1)
+        pack_pixels(to, row, job, pixels, channels, 1)
     elif size == 2:
-        pack_pixels(to, row, job, pixels, 2)
+        pack_pixels(to, row, job, pixels, channels, 2)
     elif size == 4:
-        pack_pixels(to, row, job, pixels, 4)
+        pack_pixels(to, row, job, pixels, channels, 4)
+    elif size == 8:
+        pack_pixels(to, row, job, pixels, channels, 8)
     else:
-        pack_pixels(to, row, job, pixels, 8)
+        pack_elements(to, row, job, pixels, 1, 16)

@@ -7,5 +7,7 @@ cdef enum:
 ctypedef void (*Task)(void*, ptrdiff_t, int) noexcept nogil
 
 cpdef int default_threads() noexcept
-cdef bint is_awake() noexcept nogil
+cdef double now() noexcept nogil
+cdef void note_job() noexcept
+cdef bint is_warm() noexcept
 cdef void run_tasks(Task task, void* argument, ptrdiff_t tasks, int threads) noexcept nogil

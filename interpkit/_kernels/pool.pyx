@@ -40,6 +40,7 @@ cdef struct Pool:
     ptrdiff_t seats     # still open for the current job
     ptrdiff_t finished  # workers that took a seat and have left it
     ptrdiff_t next_task, tasks
+    double last_job  # when one that could have used workers ended
     Task task
     void* argument
 
@@ -101,8 +102,13 @@ cdef void* work(void* _) noexcept nogil:
             idle_since = now()
 
 
-cdef bint is_awake() noexcept nogil:
-    return atomic_get(&pool.sleepers) < atomic_get(&pool.workers)
+cdef void note_job() noexcept:
+    pool.last_job = now()
+
+
+cdef bint is_warm() noexcept:
+    """Whether jobs come so fast that workers, once woken, will still be up for the next."""
+    return now() - pool.last_job < SPIN_SECONDS
 
 
 cdef void run_tasks(Task task, void* argument, ptrdiff_t tasks, int threads) noexcept nogil:

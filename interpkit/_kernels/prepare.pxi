@@ -66,7 +66,7 @@ cdef bint can_blend(const Stage* stage) noexcept nogil:
         stage.has_across and stage.has_down and stage.across_first and not stage.wide
         and stage.y.width == 2 and 4 * stage.y.old >= 5 * stage.y.new
         and stage.reads == stage.source == stage.target and not stage.premultiply
-        and (stage.arithmetic == TRUNCATED or stage.arithmetic == SINGLE and stage.reads != U8)
+        and (stage.arithmetic == TRUNCATED or stage.down.loop == LOOP_REAL and stage.reads != U8)
     )
 
 

@@ -12,6 +12,7 @@
 #define atomic_add(p, n) __atomic_fetch_add(p, n, __ATOMIC_SEQ_CST)
 #define atomic_swap(p, n) __atomic_exchange_n(p, n, __ATOMIC_SEQ_CST)
 #define atomic_replace(p, old, new) __sync_bool_compare_and_swap(p, old, new)
+#define touch(p) ((void)*(const volatile char *)(p))
 
 #if defined(__x86_64__)
 #define spin_hint() __builtin_ia32_pause()

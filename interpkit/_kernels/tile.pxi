@@ -185,12 +185,12 @@ cdef void only_across(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogi
 cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
     """Each output row comes from two source rows."""
     cdef const Stage* stage = tile.stage
-    cdef const int32_t* words = <const int32_t*>stage.down.weights
+    cdef const uint8_t* words = stage.down.weights
     cdef const uint8_t* sources[MAX_BATCH]
     cdef const uint8_t* upcoming[MAX_BATCH]
     cdef uint8_t* targets[MAX_BATCH]
     cdef ptrdiff_t numbers[2 * MAX_BATCH]
-    cdef int32_t blend[MAX_BATCH]
+    cdef int64_t blend[MAX_BATCH]
     cdef ptrdiff_t r, rows, i
     cdef Across call
     while y < y1:
@@ -200,7 +200,10 @@ cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept
             numbers[r] = min(max(stage.y.start[i] + r % 2, 0), stage.y.old - 1)
             if r < rows:
                 targets[r] = tile.target + i * tile.job.target_row
-                blend[r] = words[i * stage.down.words + r % 2]
+                i = i * stage.down.words + r % 2
+                blend[r] = (<const int64_t*>words)[i] if stage.reads == F64 else (
+                    (<const uint32_t*>words)[i] * <uint64_t>0x100000001ULL  # in both halves
+                )
         find_rows(tile, sources, numbers, 0, rows)
         for r in range(rows):
             if r % 2 >= stage.y.count[min(y + r // 2, y1 - 1)]:  # a missing tap reads zeros

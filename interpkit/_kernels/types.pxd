@@ -117,7 +117,7 @@ cdef struct Job:
     ptrdiff_t source_step[MAX_DIMS]
     ptrdiff_t target_step[MAX_DIMS]
     ptrdiff_t bands
-    bint streams  # too large for the caches, so that prefetching pays
+    bint streams  # the source is not in cache, so that prefetching pays
 
 
 cdef struct Kernels:
