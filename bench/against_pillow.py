@@ -81,7 +81,7 @@ def peers_for(
         "cykooz": fast,
         "torch": with_torch,
     }
-    if planes.shape[2] == 3:
+    if planes.shape[2] == 3 and threads == min(options.threads):
         runners["kornia-rs"] = partial(kornia_rs.imgproc.resize, planes, size[::-1], MODES[method])
     results = {name: run() for name, run in runners.items()}
     results["cykooz"], results["torch"] = read_fast(), results["torch"][0].permute(1, 2, 0)

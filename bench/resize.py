@@ -27,7 +27,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     print(machine())
-    # kornia-rs reads its thread count once, so it gets the smallest for the whole run.
+    # kornia-rs reads its thread count once, so it runs with the smallest alone.
     os.environ["RAYON_NUM_THREADS"] = str(min(options.threads))
     for suite in options.suite:
         for threads in options.threads:

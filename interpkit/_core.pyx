@@ -28,6 +28,7 @@ cdef extern from "threads.h" nogil:
 
 # Estimated nanoseconds of work that repay one more thread, in a lone call or in a run of them.
 cdef double WAKE_COST = 50_000, JOIN_COST = 2_500
+cdef double GIL_COST = 500  # shorter jobs take less time than getting the GIL back
 
 cdef double MAX_RING_PIXELS = 1 << 14
 
@@ -330,8 +331,11 @@ cdef class Step:
         crew.scratch_size = self.kernels.scratch_size(job)
         cdef Scratch scratch = borrow_scratch(threads * crew.scratch_size + 63)
         crew.scratch = <uint8_t*>((<uintptr_t>scratch.memory + 63) & ~<uintptr_t>63)
-        with nogil:
-            run_tasks(run_task, &crew, crew.tasks, threads)
+        if self.cost * planes < GIL_COST:
+            run_task(&crew, 0, 0)
+        else:
+            with nogil:
+                run_tasks(run_task, &crew, crew.tasks, threads)
         if not alone:
             note_job()
         return_scratch(scratch)

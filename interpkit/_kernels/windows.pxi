@@ -118,7 +118,9 @@ cdef int fill_blocks(const Stage* stage, const Strip* strip, ptrdiff_t blocks) n
 
 cdef double pick_cost(int windows, int picks) noexcept nogil:
     """Operations per pick. A window's load splits a cache line or has two parts."""
-    return (3.0 if JOINED > 1 else 2.0) * windows / picks + (max(windows - 1, 1) if JOINED > 1 else 2 * windows - 1)
+    if JOINED > 1:
+        return 3.0 * windows / picks + max(windows - 1, 1)
+    return 2.0 * windows / picks + 2 * windows - 1
 
 
 cdef void choose_picks(const Stage* stage, Strip* strip) noexcept nogil:
