@@ -21,6 +21,7 @@ AVX2 = ["-mavx2", "-mbmi2", "-mfma"]
 AVX512 = AVX2 + [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vbmi", "vnni")]
 ISAS = {
     "avx512": ("x86_64", ["-DIK_AVX512", *AVX512]),
+    "avx512_quarters": ("x86_64", ["-DIK_AVX512", "-DIK_QUARTERS", *AVX512]),
     "avx2": ("x86_64", ["-DIK_AVX2", *AVX2]),
     "neon": ("aarch64", ["-DIK_NEON"]),
     "portable": (None, []),

@@ -38,7 +38,7 @@ cdef double STREAM_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
 cdef double PROBE_BYTES = 1 << 17, MISS_SECONDS = 100e-9
 
 cdef const Kernels* kernels = NULL
-cdef const Kernels* sparse_kernels = NULL  # for taps that skip most of each row
+cdef const Kernels* sparse_kernels = NULL  # with narrow windows
 cdef str chosen
 
 
@@ -57,8 +57,7 @@ def use_isa(name):
             f"choose from {', '.join(available_isas())}"
         )
     kernels = load_kernels(name)
-    # AVX-512's windows would pull in cache lines that hold no tap.
-    sparse_kernels = load_kernels("avx2") if name == "avx512" else kernels
+    sparse_kernels = load_kernels("avx512_quarters") if name == "avx512" else kernels
     chosen = name
 
 
@@ -88,6 +87,14 @@ cdef double across_cost(const Table* x, double rows, int size) noexcept:
 
 cdef double down_cost(const Table* y, double columns, int size) noexcept:
     return y.new * columns * (y.width * (1.1 if size < 4 else 0.8) + 1)
+
+
+cdef bint is_sparse(const Stage* stage, int size) noexcept:
+    """Whether wide windows would mostly hold bytes, or cache lines, that are not taps."""
+    cdef double pixel = stage.channels * size, gap = pixel * stage.x.old / stage.x.new
+    return pixel == 16 and gap > 32 or (
+        stage.across_first and pixel < 64 and gap >= 32 + pixel * stage.x.width
+    )
 
 
 cdef struct Scratch:
@@ -255,9 +262,7 @@ cdef class Step:
         )
         self.cost = (first + second) * stage.channels / (128 if stage.arithmetic else 512)
         self.cost += self.traffic / 110
-        cdef double pixel = stage.channels * size, gap = pixel * stage.x.old / stage.x.new
-        cdef bint sparse = stage.across_first and pixel < 64 and gap >= 32 + pixel * stage.x.width
-        self.kernels = sparse_kernels if sparse else kernels
+        self.kernels = sparse_kernels if is_sparse(stage, size) else kernels
         if not self.kernels.prepare(stage):
             raise MemoryError("no memory for the tables of this resize")
 

@@ -131,7 +131,8 @@ def test_forcing_a_set_loads_its_kernels(isa):
     chosen, *modules = run_python(code, INTERPKIT_ISA=isa).stdout.split()
     assert chosen == isa
     assert f"interpkit._kernels.{isa}" in modules
-    assert ("interpkit._kernels.avx512" in modules) == (isa == "avx512")
+    others = {"avx512", "avx2", "neon", "portable"} - {isa}
+    assert not {f"interpkit._kernels.{name}" for name in others} & set(modules)
 
 
 def test_forcing_nothing_loads_the_best_set():

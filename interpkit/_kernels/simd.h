@@ -11,7 +11,11 @@
 
 #if defined(IK_AVX512)
 #include <immintrin.h>
+#if defined(IK_QUARTERS) /* a 16-byte window for each quarter, for taps that lie far apart */
+enum { VECTOR = 64, WINDOW = 16, PARTS = 4, JOINED = 1, DOT_TAPS = 4, DIGIT_BITS = 8 };
+#else
 enum { VECTOR = 64, WINDOW = 64, PARTS = 1, JOINED = 2, DOT_TAPS = 4, DIGIT_BITS = 8 };
+#endif
 #define X86(name) _mm512_##name
 #elif defined(IK_AVX2)
 #include <immintrin.h>
@@ -116,6 +120,14 @@ FN void store_part(void *p, vec v, ptrdiff_t n) {
     if (__builtin_constant_p(n)) memcpy(p, &v, n);
     else _mm512_mask_storeu_epi8(p, _bzhi_u64(-1, n), v);
 }
+#if defined(IK_QUARTERS)
+FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index, int windows) {
+    vec v = _mm512_castsi256_si512(_mm256_loadu2_m128i((const void *)(row + at[1]), (const void *)(row + at[0])));
+    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(row + at[2])), 2);
+    return _mm512_shuffle_epi8(keep(_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(row + at[3])), 3)), index);
+}
+FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) { return v | pick(row, at, index, 1); }
+#else
 FN vec pick(const uint8_t *row, const ptrdiff_t *at, vec index, int windows) {
     if (windows == 2) return _mm512_permutex2var_epi8(keep(load(row + at[0])), index, keep(load(row + at[1])));
     return _mm512_permutexvar_epi8(index, keep(load(row + at[0])));
@@ -124,6 +136,7 @@ FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) {
     __mmask64 mine = _mm512_testn_epi8_mask(index, _mm512_set1_epi8(-128));
     return _mm512_mask_permutexvar_epi8(v, mine, index, keep(load(row + at[0])));
 }
+#endif
 FN vec dot(vec sum, vec pixels, vec digits) { return _mm512_dpbusd_epi32(sum, pixels, digits); }
 FN __mmask16 live(vec w) { return _mm512_cmpneq_epi32_mask(w, splat_32(INT32_MIN)); }
 FN vec mul_live_f32(vec x, vec w) { return (vec)_mm512_maskz_mul_ps(live(w), (vf32)x, (vf32)w); }
