@@ -1,13 +1,13 @@
 # The pass along rows. Rows are bytes, whatever the channel count: for each vector of
 # outputs, a table holds window offsets, byte permutations and weights.
 #
-# A pick permutes the windows so that each lane holds as many of its taps as fit. A few
-# picks from the same windows make a group. Later groups reuse the permutations,
+# A pick permutes the windows so that each lane holds as many of its taps as fit. One or
+# two picks from the same windows make a group. Later groups reuse the permutations,
 # further along the row.
 
 cdef enum:
     ROWS = 4  # rows that share each load of the table
-    MAX_PICKS = 4
+    MAX_PICKS = 2
 
 
 cdef inline int lane_size(int loop, Element reads) noexcept nogil:
@@ -18,11 +18,6 @@ cdef inline int lane_size(int loop, Element reads) noexcept nogil:
 
 cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
-
-
-cdef inline int most_picks(Element reads) noexcept nogil:
-    """Four need 32 registers, and pay only where a pick holds a single tap."""
-    return MAX_PICKS if JOINED > 1 and reads == F32 else 2
 
 
 cdef struct Across:
@@ -265,8 +260,6 @@ cdef inline void by_groups(
         by_windows(call, f, 1, True)
     elif call.strip.picks == 1:
         by_windows(call, f, 1, False)
-    elif most_picks(reads) == call.strip.picks == MAX_PICKS:
-        by_windows(call, f, MAX_PICKS, False)
     elif once:
         by_windows(call, f, 2, True)
     else:

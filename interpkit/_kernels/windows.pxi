@@ -101,8 +101,6 @@ cdef inline int fill_lanes(
 cdef int fill_blocks(const Stage* stage, const Strip* strip, ptrdiff_t blocks) noexcept nogil:
     """Write entries, and return the most windows that one needs. With no windows, only count."""
     cdef int lane = lane_size(stage.across.loop, stage.across.reads)
-    if strip.picks == MAX_PICKS:
-        return fill_lanes(stage, strip, blocks, 4, MAX_PICKS)
     if strip.picks == 2:
         return fill_lanes(stage, strip, blocks, 4, 2) if lane == 4 else (
             fill_lanes(stage, strip, blocks, 8, 2)
@@ -133,12 +131,12 @@ cdef void choose_picks(const Stage* stage, Strip* strip) noexcept nogil:
     if step.taps <= taps:
         return
     trial.picks, trial.windows = 1, 0
-    while trial.picks <= most_picks(step.reads) and trial.picks // 2 * taps < step.taps:
+    while trial.picks <= MAX_PICKS:
         windows = fill_blocks(stage, &trial, min(strip.blocks, <ptrdiff_t>SAMPLE_BLOCKS))
         cost = pick_cost(windows, trial.picks) * round_up(step.taps, trial.picks * taps)
         if trial.picks == 1 or cost < best:
             best, strip.picks, strip.windows = cost, trial.picks, windows
-        trial.picks *= 2
+        trial.picks += 1
 
 
 cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexcept nogil:
