@@ -31,4 +31,3 @@ include "tile.pxi"
 cdef Kernels entry_points = Kernels(prepare, release, scratch_size, run)
 
 kernels = PyCapsule_New(&entry_points, b"interpkit.kernels", NULL)
-vector_size = VECTOR
