@@ -131,8 +131,11 @@ def _dispatch(x: torch.Tensor, spec: _Spec, transposed: bool) -> torch.Tensor:
     """Take the cheapest door that autograd can still see through."""
     result: torch.Tensor
     dual = torch.autograd.forward_ad._current_level >= 0
-    if dual and torch.compiler.is_compiling():
-        raise NotImplementedError("forward-mode gradients do not work under torch.compile")
+    if dual if torch.compiler.is_compiling() else torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            "interpkit does not work under torch.func transforms, or in forward mode under "
+            "torch.compile; use torch's interpolate there"
+        )
     traced = _is_traced(x)
     if dual or (x.requires_grad and not traced):
         result = _Eager.apply(x, spec, transposed)

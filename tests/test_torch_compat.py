@@ -162,6 +162,13 @@ def test_tangents_are_never_dropped():
         )(x)
 
 
+@pytest.mark.parametrize("transform", ["vmap", "grad", "functionalize"])
+def test_function_transforms_are_refused(transform):
+    function = getattr(torch.func, transform)(lambda x: interpolate(x + 1, 3).sum())
+    with pytest.raises(NotImplementedError, match=r"torch\.func"):
+        function(tensor((1, 1, 2, 2)))
+
+
 def test_an_empty_batch():
     assert interpolate(torch.zeros(0, 3, 4, 4), scale_factor=2).shape == (0, 3, 8, 8)
 

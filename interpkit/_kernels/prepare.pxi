@@ -5,7 +5,7 @@ cdef enum:
     STRIP_BYTES = 16384
     RING_ROW_BYTES = 3072
     WIDE_STRIP_BYTES = 1 << 18  # where there is neither table nor ring
-    SOURCE_ROW_BYTES = 1 << 20
+    SOURCE_ROW_BYTES = 1 << 20  # bounds the copies of source rows
     RING_BYTES = 1 << 18  # steep reductions narrow their strips to stay near this
     BATCH_BYTES = 8192    # short rows go many at a time
     MAX_BATCH = 64
