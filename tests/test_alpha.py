@@ -53,3 +53,14 @@ def test_volumes():
     assert ik.resize(volume, (1, 1, 1), axes=(0, 1, 2), alpha=True).tolist() == [
         [[[200, 10, 0, 30]]]
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("count", [4, 20])
+@pytest.mark.parametrize("size", [(2, 14, 25), (2, 31, 41), (19, 14, 25)])
+def test_every_last_step_divides_by_alpha(isa, dtype, count, size):
+    colour = np.linspace(0.1, 0.9, count - 1)
+    volume = noise((16, 20, 30, count), dtype) / 2 + 0.25
+    volume[..., :-1] = colour
+    result = ik.resize(volume, size, axes=(0, 1, 2), alpha=True)
+    assert np.abs(result[..., :-1] - colour).max() < 1e-5

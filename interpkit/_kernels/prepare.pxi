@@ -60,12 +60,20 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
     )
 
 
+cdef bint can_fuse(const Stage* stage) noexcept nogil:
+    """Whether one loop could do both passes, straight from the source to the target."""
+    return (
+        stage.has_across and stage.has_down and stage.across_first
+        and stage.reads == stage.source == stage.target
+        and not (stage.premultiply or stage.unpremultiply)
+    )
+
+
 cdef bint can_blend(const Stage* stage) noexcept nogil:
     """Whether output rows have two taps, and so seldom share one that a ring cannot pay."""
     return (
-        stage.has_across and stage.has_down and stage.across_first and not stage.wide
+        can_fuse(stage) and not stage.wide
         and stage.y.width == 2 and 4 * stage.y.old >= 5 * stage.y.new
-        and stage.reads == stage.source == stage.target and not stage.premultiply
         and (stage.arithmetic == TRUNCATED or stage.down.loop == LOOP_REAL and stage.reads != U8)
     )
 
@@ -73,9 +81,8 @@ cdef bint can_blend(const Stage* stage) noexcept nogil:
 cdef bint can_patch(const Stage* stage) noexcept nogil:
     """Whether summing each output's patch afresh costs less than a ring of wide pixels."""
     return (
-        stage.has_across and stage.has_down and stage.across_first and stage.wide
-        and stage.arithmetic == SINGLE and stage.source == stage.target == F32
-        and stage.channels >= 16 and not (stage.premultiply or stage.unpremultiply)
+        can_fuse(stage) and stage.wide and stage.reads == F32 and stage.channels >= 16
+        and stage.arithmetic == SINGLE
         and (stage.x.width * stage.y.width <= 4 or stage.y.new * stage.y.width <= 2 * stage.y.old)
     )
 
