@@ -116,7 +116,7 @@ cdef inline bint has_shape(cnp.ndarray array, int ndim, const cnp.npy_intp* shap
 cdef cnp.ndarray checked_out(out, cnp.ndarray like, int ndim, const cnp.npy_intp* shape):
     if not isinstance(out, cnp.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    as_array(out, "out")
+    as_array(out, "out")  # refuses a masked array
     if not has_shape(out, ndim, shape):
         wanted = tuple([shape[d] for d in range(ndim)])
         raise ValueError(f"out has shape {out.shape}, but the result has {wanted}")

@@ -131,7 +131,8 @@ def _dispatch(x: torch.Tensor, spec: _Spec, transposed: bool) -> torch.Tensor:
     """Take the cheapest door that autograd can still see through."""
     result: torch.Tensor
     dual = torch.autograd.forward_ad._current_level >= 0
-    if dual if torch.compiler.is_compiling() else torch._C._are_functorch_transforms_active():
+    compiling = torch.compiler.is_compiling()
+    if (compiling and dual) or (not compiling and torch._C._are_functorch_transforms_active()):
         raise NotImplementedError(
             "interpkit does not work under torch.func transforms, or in forward mode under "
             "torch.compile; use torch's interpolate there"

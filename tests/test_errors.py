@@ -109,6 +109,11 @@ def test_too_many_weights_are_refused():
         ik.resize(signal, 5, antialias=True)
 
 
+def test_the_base_convention_is_refused():
+    with pytest.raises(TypeError, match="base class"):
+        ik.conventions.Convention()
+
+
 def test_alpha_needs_channels():
     with pytest.raises(ValueError, match=r"alpha=True.*\(6, 8\)"):
         ik.resize(IMAGE[..., 0], (2, 3), alpha=True)

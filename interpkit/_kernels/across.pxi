@@ -20,6 +20,11 @@ cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
 
 
+cdef inline ptrdiff_t record_size(int windows) noexcept nogil:
+    """A block's entries in `Strip.offsets`."""
+    return windows * PARTS + 2
+
+
 cdef struct Across:
     const Pass* step
     const Strip* strip
@@ -130,7 +135,7 @@ cdef inline void add_group(
     gather(pixels, b, k, f)
     for p in range(f.picks):
         tap = k + p * lane_taps(f.loop, f.reads)
-        if p >= 1 + first and tap >= b.taps:
+        if p and not first and tap >= b.taps:
             break
         if f.loop == LOOP_DOT:
             add_dots(sums, pixels + p * ROWS, b, tap, first and p == 0, f)
@@ -192,7 +197,7 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
     cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
     cdef ptrdiff_t entry = (f.windows * f.picks + step.words) * VECTOR, row = 0, at
     cdef ptrdiff_t partial = strip.partial if f.partial else 0
-    cdef const ptrdiff_t* end = strip.offsets + strip.blocks * (f.windows * PARTS + 2)
+    cdef const ptrdiff_t* end = strip.offsets + strip.blocks * record_size(f.windows)
     cdef const uint8_t** upcoming
     cdef uint8_t* targets[ROWS]
     cdef vec sums[ROWS * MAX_DIGITS]
@@ -226,7 +231,7 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
             else:
                 for r in range(ROWS):
                     put_sums(targets[r] + at, sums[r], &step, partial, f)
-            b.offsets += f.windows * PARTS + 2
+            b.offsets += record_size(f.windows)
             b.indices += entry
         row += ROWS
 

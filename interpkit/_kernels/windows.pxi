@@ -72,7 +72,7 @@ cdef inline int fill_lanes(
                 if c == channels:
                     x, c = x + 1, 0
         entry = strip.vectors + block * (windows * picks + words) * VECTOR
-        offsets = strip.offsets + block * (windows * PARTS + 2)
+        offsets = strip.offsets + block * record_size(windows)
         for part in range(PARTS):
             for p in range(picks):
                 for i in range(PART // lane):
@@ -154,7 +154,7 @@ cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexce
     else:
         choose_picks(stage, strip)
     while True:
-        record = strip.windows * PARTS + 2
+        record = record_size(strip.windows)
         vectors = strip.blocks * (strip.windows * strip.picks + step.words) * VECTOR
         size = vectors + strip.blocks * record * sizeof(ptrdiff_t)
         strip.vectors = <uint8_t*>allocate(stage, size)
