@@ -1,0 +1,68 @@
+"""What a role says as it leaves, and what the others make of it."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from interpkit.secure.errors import PeerError, PeerTimeoutError
+from interpkit.secure.net.network import ROLES
+
+
+class PeerLeftError(PeerError):
+    """A role left cleanly, and a frame to or from it was still wanted."""
+
+
+class Fault(IntEnum):
+    LEFT = 1
+    FAILED = 2
+    SILENT = 3
+
+
+_ERRORS = {
+    Fault.LEFT: (PeerLeftError, "has left"),
+    Fault.FAILED: (PeerError, "failed"),
+    Fault.SILENT: (PeerTimeoutError, "did not answer in time"),
+}
+
+
+class Notice(NamedTuple):
+    """All that others learn of why a role left. An error's text could hold a secret."""
+
+    fault: Fault
+    role: str
+
+    @classmethod
+    def of(cls, error: BaseException | None, sender: str) -> "Notice":
+        if error is None:
+            return cls(Fault.LEFT, sender)
+        if not isinstance(error, PeerError) or error.role not in ROLES:
+            return cls(Fault.FAILED, sender)
+        if isinstance(error, PeerLeftError):
+            return cls(Fault.LEFT, error.role)
+        return cls(Fault.SILENT if isinstance(error, TimeoutError) else Fault.FAILED, error.role)
+
+    def error(self, sender: str) -> PeerError:
+        kind, what = _ERRORS[self.fault]
+        source = "" if sender == self.role else f", as {named(sender)} reports"
+        return kind(self.role, f"{named(self.role)} {what}{source}")
+
+
+class Departures:
+    """Who has left, and the first failure. A clean leave matters only to those who need more."""
+
+    def __init__(self) -> None:
+        self.left: dict[str, PeerError] = {}
+        self.failure: PeerError | None = None
+
+    def record(self, sender: str, error: PeerError) -> None:
+        if self.failure is None and not isinstance(error, PeerLeftError):
+            self.failure = error
+        self.left.setdefault(sender, error)
+
+    def blame(self, peer: str) -> PeerError | None:
+        """Why nothing more can be expected of `peer`, if that is known."""
+        return self.failure or self.left.get(peer)
+
+
+def named(role: str) -> str:
+    """A role as it reads in a sentence, where a bare "a" would pass for an article."""
+    return "the dealer" if role == "dealer" else f"party {role}"
