@@ -1,5 +1,6 @@
 """What a role says as it leaves, and what the others make of it."""
 
+import time
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -52,15 +53,20 @@ class Departures:
     def __init__(self) -> None:
         self.left: dict[str, PeerError] = {}
         self.failure: PeerError | None = None
+        self.failed_at = 0.0
 
     def record(self, sender: str, error: PeerError) -> None:
         if self.failure is None and not isinstance(error, PeerLeftError):
-            self.failure = error
+            self.failed_at, self.failure = time.monotonic(), error
         self.left.setdefault(sender, error)
 
     def blame(self, peer: str) -> PeerError | None:
         """Why nothing more can be expected of `peer`, if that is known."""
         return self.failure or self.left.get(peer)
+
+
+def corrupted(peer: str) -> PeerError:
+    return PeerError(peer, f"data from {named(peer)} was altered, cut or replayed on the way")
 
 
 def named(role: str) -> str:

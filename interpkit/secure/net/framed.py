@@ -58,7 +58,7 @@ class FramedNetwork(Network):
         self._wake()
         with self._busy:
             # A failure that was seen here is passed on, lest the third role blame this one.
-            self._leave(Notice.of(error or self._broken, self.role))
+            self._leave(Notice.of(self._broken or error, self.role))
 
     def _framing(self, peer: str) -> Framing:
         if os.getpid() != self._process:

@@ -1,0 +1,103 @@
+"""Reaching a role that listens, or that soon will."""
+
+import socket
+import ssl
+import time
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TypeVar
+
+from interpkit.secure.errors import PeerError, PeerTimeoutError
+from interpkit.secure.net.cluster import Cluster
+from interpkit.secure.net.faults import named
+from interpkit.secure.net.greeting import (
+    START,
+    Greeted,
+    Greeting,
+    Pair,
+    Purpose,
+    RefusedError,
+    identify,
+)
+from interpkit.secure.net.link import Link, describe, wait
+
+TICK = 0.1  # seconds between checks for a reason to stop waiting
+
+T = TypeVar("T")
+
+
+@dataclass(repr=False)
+class Dialler:
+    cluster: Cluster
+    context: ssl.SSLContext
+    timeout: float
+    deadline: float
+    check: Callable[[], None]  # raises if waiting has become pointless
+
+    def dial(self, peer: str, session: bytes) -> Pair:
+        """Both connections to `peer`, once it has begun the session. Retries until time is up."""
+        address = self.cluster.members[peer].address
+        pause, reason = 0.002, "no answer"
+        while time.monotonic() < self.deadline:
+            try:
+                self.check()
+                return self._attempt(peer, session)
+            except PeerError as error:
+                if error.role != peer:
+                    raise
+                # The other party gave up first, and its notice holds no address.
+                raise type(error)(peer, f"{error} ({address}: {reason})") from None
+            except (RefusedError, ssl.SSLError) as error:
+                message = f"cannot connect to {named(peer)} at {address}: {describe(error)}"
+                raise PeerError(peer, message) from None
+            except OSError as error:
+                reason = describe(error)
+            time.sleep(pause)
+            pause = min(pause * 1.5, TICK)
+        raise PeerTimeoutError(
+            peer, f"{named(peer)} did not answer at {address} within {self.timeout:g} s ({reason})"
+        )
+
+    def _attempt(self, peer: str, session: bytes) -> Pair:
+        with ExitStack() as undo:
+            pair = {}
+            for purpose in (Purpose.DATA, Purpose.PULSE):
+                # Short enough that a host's second address gets its turn.
+                seconds = max(min(self.deadline - time.monotonic(), 5), 0.01)
+                sock = socket.create_connection(self.cluster.members[peer].address, seconds)
+                undo.enter_context(sock)
+                if sock.getsockname() == sock.getpeername():  # TCP allows it on a free local port
+                    raise ConnectionRefusedError("Connection refused")
+                link = Link(sock, self.context, server=False)
+                steps = self._greet(link, peer, Greeting(purpose, session, self.timeout))
+                pair[purpose] = self._finish(link, steps, "its handshake stalled")
+            link = pair[Purpose.DATA].link
+            if self._finish(link, link.expect(len(START)), "it never began the session") != START:
+                raise RefusedError("its greeting is malformed")
+            undo.pop_all()
+            return pair
+
+    def _greet(self, link: Link, peer: str, greeting: Greeting) -> Generator[None, None, Greeted]:
+        yield from link.handshake()
+        role = identify(link, self.cluster.certificates)
+        if role != peer:
+            raise RefusedError(f"it showed the certificate of {named(role)}, the wrong role")
+        greeting.send(link)
+        answer = yield from Greeting.receive(link)
+        if answer.purpose is not greeting.purpose:
+            raise RefusedError("it refused this certificate as that of the wrong role")
+        return Greeted(link, role, answer)
+
+    def _finish(self, link: Link, steps: Generator[None, None, T], stalled: str) -> T:
+        while True:
+            try:
+                next(steps)
+            except StopIteration as done:
+                result: T = done.value
+                return result
+            self.check()
+            left = self.deadline - time.monotonic()
+            if left <= 0:
+                raise TimeoutError(stalled)
+            wait([(link.socket, link.events)], min(left, TICK))

@@ -1,0 +1,92 @@
+"""Telling a role that computes from one that has died, over a connection that is never full."""
+
+import select
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from interpkit.secure.errors import PeerError, PeerTimeoutError
+from interpkit.secure.net.faults import Fault, Notice, corrupted, named
+from interpkit.secure.net.greeting import Greeted
+from interpkit.secure.net.link import wait
+from interpkit.secure.net.network import ROLES
+
+BEATS = 10  # per timeout
+SILENCE = 0.8  # of the timeout, so that a role is named within it
+
+# One byte each: a peer has no way to send text.
+_BEAT = 0
+_CODES = {Notice(fault, role): fault << 4 | ROLES.index(role) for fault in Fault for role in ROLES}
+_NOTICES = {code: notice for notice, code in _CODES.items()}
+
+
+class Pulse:
+    """A thread that sends heartbeats to one peer, and reports when that peer leaves or fails."""
+
+    def __init__(self, end: Greeted, timeout: float, report: Callable[[str, PeerError], None]):
+        self._link, self._peer, self._report = end.link, end.role, report
+        self._interval = end.greeting.timeout / BEATS
+        self._patience = timeout * SILENCE
+        self._lock = threading.Lock()  # one thread at a time may use a TLS connection
+        self._stopped = self._peer_left = False
+        self.alive = True
+        self._thread = threading.Thread(target=self._run, name=f"pulse {end.role}", daemon=True)
+        self._thread.start()
+
+    def announce(self, notice: Notice) -> None:
+        with self._lock, suppress(ssl.SSLError):
+            self._link.say(bytes([_CODES[notice]]))
+
+    def close(self) -> None:
+        self._stopped = True
+        with suppress(OSError):
+            self._link.socket.shutdown(socket.SHUT_RDWR)  # wakes the thread
+        self._thread.join()
+        self.release()
+
+    def release(self) -> None:
+        self._link.release()
+
+    def _run(self) -> None:
+        try:
+            self._watch()
+        except PeerError as error:
+            self.alive = False
+            if not self._stopped and not self._peer_left:
+                self._report(self._peer, error)
+
+    def _watch(self) -> None:
+        link, peer = self._link, self._peer
+        heard = due = time.monotonic()
+        while not self._stopped:
+            now = time.monotonic()
+            with self._lock:
+                if self._listen():
+                    heard = now
+                elif link.ended:
+                    raise PeerError(peer, f"{named(peer)} died, or its connection was lost")
+                elif now - heard > self._patience:
+                    message = f"{named(peer)} has been silent for {now - heard:.1f} s"
+                    raise PeerTimeoutError(peer, message)
+                if now >= due:
+                    link.say(bytes([_BEAT]))
+                    due = now + self._interval
+            if heard != now:
+                wait([(link.socket, select.POLLIN)], min(due, heard + self._patience) - now)
+
+    def _listen(self) -> bool:
+        peer, codes = self._peer, memoryview(bytearray(1))
+        try:
+            if not self._link.read(codes):
+                return False
+        except ssl.SSLError:
+            raise corrupted(peer) from None
+        if codes[0] in _NOTICES:
+            self._peer_left = True
+            self._report(peer, _NOTICES[codes[0]].error(peer))
+        elif codes[0] != _BEAT:
+            raise PeerError(peer, f"{named(peer)} sent a malformed heartbeat")
+        return True

@@ -1,0 +1,161 @@
+"""A network over TLS. The thread that calls it moves the bytes, and sleeps when none can move."""
+
+import select
+import socket
+import ssl
+import time
+from contextlib import suppress
+
+from interpkit.secure.errors import PeerError, PeerTimeoutError
+from interpkit.secure.net.faults import Fault, Notice, corrupted, named
+from interpkit.secure.net.framed import FramedNetwork
+from interpkit.secure.net.frames import FrameReader, Views
+from interpkit.secure.net.greeting import Pair, Purpose
+from interpkit.secure.net.link import CHUNK, Link, wait
+from interpkit.secure.net.pulse import Pulse
+
+READ_AHEAD = 32 << 20  # bytes that a party may hold from the dealer
+IDLE = 0.005  # seconds of waiting before it reads ahead: on a fast link that only spills the cache
+GRACE = 0.25  # seconds by which a notice may overtake its sender's last frame
+
+
+class TlsNetwork(FramedNetwork):
+    def __init__(self, role: str, timeout: float) -> None:
+        super().__init__(role)
+        self._timeout = timeout
+        self._links: dict[str, Link] = {}
+        self._pulses: dict[str, Pulse] = {}
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+
+    def attach(self, peer: str, pair: Pair) -> None:
+        """Take over both connections to `peer`."""
+        self._links[peer] = pair[Purpose.DATA].link
+        self._links[peer].reserve(READ_AHEAD if peer == "dealer" else CHUNK)
+        self._pulses[peer] = Pulse(pair[Purpose.PULSE], self._timeout, self._report)
+
+    def check(self) -> None:
+        """Raise if any role is known to have failed."""
+        if self._departures.failure:
+            raise self._departures.failure
+
+    def _report(self, peer: str, error: PeerError) -> None:
+        self._departures.record(peer, error)
+        self._wake()
+
+    def _wake(self) -> None:
+        with suppress(OSError):
+            self._ringer.send(b"\0")
+
+    def _transfer(self, peer: str, views: Views, reader: FrameReader | None, patient: bool) -> None:
+        link, departures = self._links[peer], self._departures
+        wanted = reader.views if reader else None
+        since = None  # when bytes last moved, noted only once they stop
+        while True:
+            moved = False
+            if views or link.unsent:
+                if peer in departures.left:
+                    link.sever()
+                moved = not link.severed and link.write(views)
+                if link.severed:
+                    raise self._verdict(peer, None)
+            if reader and wanted:
+                try:
+                    count = link.read(wanted[0])
+                except ssl.SSLError:
+                    raise corrupted(peer) from None
+                if count:
+                    reader.advance(count)
+                    moved = True
+                elif link.ended:
+                    raise self._verdict(peer, reader)
+            if not (views or link.unsent or wanted):
+                return
+            if moved:
+                since = None
+                continue
+            now = time.monotonic()
+            since = since or now
+            limit = self._limit(peer, reader, patient, now - since)
+            self._sleep(link, bool(wanted), limit, now - since >= IDLE)
+
+    def _limit(self, peer: str, reader: FrameReader | None, patient: bool, waited: float) -> float:
+        """How much longer a wait for `peer` may last. Raises if it may not."""
+        self._check_open()
+        reading = reader is not None and bool(reader.views)
+        if failure := self._departures.failure:
+            on_its_way = reading and peer in self._departures.left
+            grace = self._departures.failed_at + GRACE - time.monotonic()
+            if not on_its_way or isinstance(failure, TimeoutError) or grace <= 0:
+                raise failure
+            return grace
+        begun = reader is not None and reader.received > 0
+        if not reading or (patient and not begun and peer not in self._departures.left):
+            return self._timeout  # its pulse is being watched
+        if waited >= self._timeout:
+            what = "stalled inside a truncated frame" if begun else "sent nothing"
+            raise PeerTimeoutError(peer, f"{named(peer)} {what} for {self._timeout:g} s")
+        return self._timeout - waited
+
+    def _sleep(self, link: Link, reading: bool, seconds: float, idle: bool) -> None:
+        events = (select.POLLIN if reading else 0) | (select.POLLOUT if link.unsent else 0)
+        wanted = [(link.socket, events), (self._bell, select.POLLIN)]
+        dealer = self._links.get("dealer", link)
+        if dealer is not link and dealer.has_room:
+            if idle:
+                wanted.append((dealer.socket, select.POLLIN))
+            else:
+                seconds = min(seconds, IDLE)
+        ready = wait(wanted, seconds)
+        if self._bell.fileno() in ready:
+            self._bell.recv(64)
+        if dealer is not link and dealer.socket.fileno() in ready:
+            dealer.pull()
+
+    def _verdict(self, peer: str, reader: FrameReader | None) -> PeerError:
+        """The error for a connection that has ended. The pulse says why, maybe a moment later."""
+        deadline = time.monotonic() + self._timeout
+        while not self._departures.blame(peer) and time.monotonic() < deadline:
+            self._check_open()
+            if wait([(self._bell, select.POLLIN)], deadline - time.monotonic()):
+                self._bell.recv(64)
+        return self._ended(peer, reader)
+
+    def _leave(self, notice: Notice) -> None:
+        try:
+            for pulse in self._pulses.values():
+                pulse.announce(notice)
+            if notice.fault is Fault.LEFT:
+                self._linger()
+        finally:
+            while self._pulses:
+                self._pulses.popitem()[1].close()
+            while self._links:
+                self._links.popitem()[1].close()
+            self._release()
+
+    def _linger(self) -> None:
+        """Stay until the last frames are on the wire: the system may drop what it still holds."""
+        for link in self._links.values():
+            with suppress(OSError):  # from here on, writable means that all has been sent
+                link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1)
+        while self._links and not self._departures.failure:
+            wanted = [
+                (each.socket, select.POLLIN | select.POLLOUT) for each in self._links.values()
+            ]
+            ready = wait(wanted, 0.05)
+            for peer, link in list(self._links.items()):
+                events = ready.get(link.socket.fileno(), 0)
+                if events & ~select.POLLOUT:
+                    link.discard()
+                gone = link.ended or peer in self._departures.left or not self._pulses[peer].alive
+                if gone or events == select.POLLOUT:
+                    self._links.pop(peer).close()
+
+    def _release(self) -> None:
+        for link in self._links.values():
+            link.release()
+        for pulse in self._pulses.values():
+            pulse.release()
+        self._bell.close()
+        self._ringer.close()
