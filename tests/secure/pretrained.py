@@ -1,5 +1,6 @@
 """Float models and photographs for the tests and the benchmark. Run it to fill the cache."""
 
+import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -248,6 +249,49 @@ def onnx_path(name: str) -> Path:
     )
 
 
+def peer_path(name: str) -> Path:
+    """A ResNet or the ViT block for environments with NumPy alone, as an .npz file.
+
+    It holds the cat photograph as "input", the float "output", and the weights. A ResNet's are its
+    ONNX file's, where batch norm is folded, and come with "nodes": that graph, in JSON.
+    """
+
+    def write(path: Path) -> None:
+        network = model(name)
+        x = inputs(name)[[PHOTOGRAPHS.index("chelsea.png")]]
+        arrays = _block_weights(network) if name == "vit-block" else _graph(name)
+        np.savez(path, input=x, output=network(torch.from_numpy(x)).numpy(), **arrays)
+
+    return _cached(f"{name}.npz", write)
+
+
+def _block_weights(block: nn.Module) -> dict[str, np.ndarray]:
+    # By order, since transformers renames these layers between versions.
+    layers = [m for kind in (nn.Linear, nn.LayerNorm) for m in block.modules() if type(m) is kind]
+    names = "query", "key", "value", "merge", "widen", "narrow", "norm1", "norm2"
+    return {
+        f"{name}.{key}": value.numpy()
+        for name, layer in zip(names, layers, strict=True)
+        for key, value in layer.state_dict().items()
+    }
+
+
+def _graph(name: str) -> dict[str, np.ndarray]:
+    import onnx
+
+    graph = onnx.load(onnx_path(name)).graph
+    arrays = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+    nodes = [
+        {"op": node.op_type, "inputs": list(node.input), "output": node.output[0]}
+        | {a.name: list(a.ints) for a in node.attribute if a.ints}
+        for node in graph.node
+    ]
+    weights = {key: value for key, value in arrays.items() if value.dtype.kind == "f"}
+    return weights | {"nodes": np.array(json.dumps(nodes))}
+
+
 if __name__ == "__main__":
     for each in MODELS:
         print(onnx_path(each))
+    for each in ("resnet18", "resnet50", "vit-block"):
+        print(peer_path(each))

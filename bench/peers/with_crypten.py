@@ -1,0 +1,110 @@
+"""Time CrypTen, with two parties and its trusted third party as the dealer."""
+
+import os
+import sys
+
+import numpy as np
+import torch
+from driver import Job, main
+from programs import program
+from torch.onnx._internal.torchscript_exporter import registration
+
+# CrypTen imports this module from where torch used to keep it.
+sys.modules["torch.onnx._internal.registration"] = registration
+import crypten  # noqa: E402
+
+DEALER = 2
+WEIGHT_BITS = 16
+
+
+class Ops:
+    SPATIAL = 2, 3
+    relu = staticmethod(lambda x: x.relu())
+    square = staticmethod(lambda x: x.square())
+    exp = staticmethod(lambda x: x.exp())
+    permute = staticmethod(lambda x, axes: x.permute(*axes))
+    maximum = staticmethod(lambda a, b: (a - b).relu() + b)
+    concatenate = staticmethod(crypten.cat)
+    enter = kernel = staticmethod(lambda x: x)
+
+    @staticmethod
+    def conv(x, kernel, bias, stride, padding):
+        return x.conv2d(kernel, stride=stride, padding=padding) + bias[:, None, None]
+
+    @staticmethod
+    def row_max(x):
+        """CrypTen's own `max` also finds the position, at several times the cost."""
+        while (n := x.shape[-1]) > 1:
+            x = Ops.maximum(x[..., : (n + 1) // 2], x[..., n // 2 :])
+        return x
+
+    @staticmethod
+    def rsqrt(x):
+        # The default of 3 steps is far off for small variances.
+        with crypten.cfg.temp_override({"functions.sqrt_nr_iters": 8}):
+            return x.inv_sqrt()
+
+    @staticmethod
+    def reciprocal(x):
+        with crypten.cfg.temp_override({"functions.reciprocal_all_pos": True}):
+            return x.reciprocal()
+
+    @staticmethod
+    def resizer(rows, columns, width):
+        """Each party gathers only the pixels under the taps from its share, and truncates once."""
+        (ys, wy), (xs, wx) = rows, columns
+        shape = len(ys), len(xs), 3
+        pixels = np.add.outer(ys * width, xs)[..., None] * 3 + np.arange(3)
+        scaled = np.rint(np.multiply.outer(wy, wx) * 2**WEIGHT_BITS).astype(np.int64)
+        index, weights = (
+            torch.from_numpy(a.transpose(1, 3, 0, 2, 4).reshape(-1, np.prod(shape)))
+            for a in (pixels, scaled[..., None].repeat(3, -1))
+        )
+
+        def resize(x):
+            flat, total = x.share.view(-1), torch.zeros(index.shape[1], dtype=torch.long)
+            for at, weight in zip(index, weights, strict=True):
+                total.addcmul_(flat.index_select(0, at), weight)
+            return crypten.mpc.MPCTensor.from_shares(total.view(shape)).div_(2**WEIGHT_BITS)
+
+        return resize
+
+
+def role(rank: int, job: Job) -> None:
+    os.environ.update(
+        GLOO_SOCKET_IFNAME="lo",
+        RENDEZVOUS=(job.folder / "rendezvous").as_uri(),
+        WORLD_SIZE="2",
+        RANK=str(rank),
+    )
+    torch.set_num_threads(1)  # three roles already contend for the cores
+    crypten.cfg.mpc.provider = "TTP"
+    if rank == DEALER:
+        crypten.mpc.provider.TTPServer()
+        return
+    crypten.init()
+    crypten.cfg.communicator.verbose = True
+    link = crypten.communicator.get()
+    function, values = program(job, Ops)
+    secrets = [crypten.cryptensor(torch.from_numpy(value), src=0) for value in values]
+    result = None
+
+    def run() -> None:
+        nonlocal result
+        link.reset_communication_stats()
+        with crypten.no_grad():
+            result = function(*secrets)
+
+    seconds = job.time(run)
+    counts = link.get_communication_stats()
+    # Every message has party 0 at one end, and party 1 counts only the rounds between the two.
+    rounds = job.swap(rank, counts["rounds"])
+    # `get_plain_text` is off by one for a few negative values.
+    answer = result.reveal().numpy() / result.encoder.scale
+    if rank == 0:
+        job.report(seconds, counts["bytes"], rounds, answer)
+    crypten.uninit()
+
+
+if __name__ == "__main__":
+    main(role, roles=3)
