@@ -15,7 +15,6 @@ from interpkit.secure.net.link import CHUNK, Link, wait
 from interpkit.secure.net.pulse import Pulse
 
 READ_AHEAD = 32 << 20  # bytes that a party may hold from the dealer
-IDLE = 0.005  # seconds of waiting before it reads ahead: on a fast link that only spills the cache
 GRACE = 0.25  # seconds by which a notice may overtake its sender's last frame
 
 
@@ -76,8 +75,7 @@ class TlsNetwork(FramedNetwork):
                 continue
             now = time.monotonic()
             since = since or now
-            limit = self._limit(peer, reader, patient, now - since)
-            self._sleep(link, bool(wanted), limit, now - since >= IDLE)
+            self._sleep(link, bool(wanted), self._limit(peer, reader, patient, now - since))
 
     def _limit(self, peer: str, reader: FrameReader | None, patient: bool, waited: float) -> float:
         """How much longer a wait for `peer` may last. Raises if it may not."""
@@ -97,15 +95,13 @@ class TlsNetwork(FramedNetwork):
             raise PeerTimeoutError(peer, f"{named(peer)} {what} for {self._timeout:g} s")
         return self._timeout - waited
 
-    def _sleep(self, link: Link, reading: bool, seconds: float, idle: bool) -> None:
+    def _sleep(self, link: Link, reading: bool, seconds: float) -> None:
+        """Wait for `link`, reading ahead from the dealer so that it can work in the meantime."""
         events = (select.POLLIN if reading else 0) | (select.POLLOUT if link.unsent else 0)
         wanted = [(link.socket, events), (self._bell, select.POLLIN)]
         dealer = self._links.get("dealer", link)
         if dealer is not link and dealer.has_room:
-            if idle:
-                wanted.append((dealer.socket, select.POLLIN))
-            else:
-                seconds = min(seconds, IDLE)
+            wanted.append((dealer.socket, select.POLLIN))
         ready = wait(wanted, seconds)
         if self._bell.fileno() in ready:
             self._bell.recv(64)
