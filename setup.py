@@ -38,7 +38,7 @@ def extensions() -> list[Extension]:
     found = []
     for source in sorted(Path("interpkit").rglob("*.pyx")):
         flags = FLAGS
-        if source.parent == KERNELS and source.stem in ISAS:
+        if source.is_relative_to(KERNELS) and source.stem in ISAS:
             machine, extra = ISAS[source.stem]
             if machine not in (None, target.replace("arm64", "aarch64")):
                 continue

@@ -10,6 +10,7 @@ from libc.math cimport ceil
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_warm, note_job, now, run_tasks
 from interpkit._kernels.types cimport *
@@ -235,7 +236,7 @@ cdef class Step:
 
     cdef prepare(self, Order order):
         cdef Stage* stage = &self.stage
-        cdef int lane = 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH) else 4
+        cdef int lane = 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH, RING) else 4
         cdef int size = size_of(stage.source)
         if stage.arithmetic != COPY and (lane == 8 or not fits_single(stage.source)):
             size = lane
@@ -343,4 +344,6 @@ cdef class Step:
                 run_tasks(run_task, &crew, crew.tasks, threads)
         if not alone:
             note_job()
+        if stage.arithmetic == RING:  # working memory outlives the call, and shares must not
+            memset(crew.scratch, 0, threads * crew.scratch_size)
         return_scratch(scratch)

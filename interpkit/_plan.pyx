@@ -78,7 +78,9 @@ cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int a
     """Plan `recipe` on axes `dims` of a source of `shape`. `alpha_dim` is -1 for no alpha."""
     cdef Plan plan = Plan.__new__(Plan)
     cdef Arithmetic arithmetic = recipe.arithmetic
-    cdef Element between = F32 if arithmetic == SINGLE else F64 if arithmetic else element
+    cdef Element between = (
+        element if arithmetic in (COPY, RING) else F32 if arithmetic == SINGLE else F64
+    )
     cdef Py_ssize_t i, alpha = 0
     cdef Step step
     cdef Taps taps

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, final
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from interpkit.conventions import Convention
 
@@ -26,6 +26,11 @@ class Resize:
     def input_shape(self) -> tuple[int, ...]: ...
     @property
     def output_shape(self) -> tuple[int, ...]: ...
+    def describe(
+        self, dtype: DTypeLike
+    ) -> tuple[
+        list[tuple[int, NDArray[Any], NDArray[Any], NDArray[Any], int]], str, bool, float | None
+    ]: ...
     def __call__(
         self,
         array: object,

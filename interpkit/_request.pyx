@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from interpkit._core cimport isa_number
 from interpkit._kernels.types cimport *
 from interpkit._plan cimport Plan, make_plan
-from interpkit._taps cimport Recipe, Taps
+from interpkit._taps cimport DOWN_FIRST, Recipe, Taps
 from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
 
 from interpkit import conventions
@@ -36,6 +36,11 @@ DEFAULT_METHOD = DefaultMethod("linear")
 
 cdef dict named = {
     name: getattr(conventions, name)() for name in conventions.__all__ if name.islower()
+}
+cdef dict ARITHMETIC_NAMES = {
+    COPY: "copy", SINGLE: "real", DOUBLE: "real", DOUBLE_EACH: "real-each",
+    FIXED_EACH: "fixed-each", FIXED_ONCE: "fixed-once", TRUNCATED: "truncated",
+    FLOAT_DOWN: "float-down", BLOCK_MEAN: "block-mean", BLOCK_SHIFT: "block-shift",
 }
 cdef tuple IMAGE_AXES = (0, 1)
 cdef dict cache = {}  # oldest first
@@ -216,15 +221,26 @@ cdef class Resize:
             )
         return dim
 
-    cdef Plan new_plan(self, Element element, bint backward):
-        cdef Recipe recipe
-        cdef const cnp.npy_intp* shape = self.shape_of(backward)
+    cdef Recipe recipe(self, Element element):
         if element == BOOL and not self.method.startswith("nearest"):
             raise TypeError(
                 f"image has dtype bool, which method={self.method!r} cannot blend; "
                 "use a nearest method, or convert it first"
             )
-        recipe = self.convention.recipe(&self.request, self.method, element)
+        return self.convention.recipe(&self.request, self.method, element)
+
+    def describe(self, dtype):
+        """The recipe for `dtype`, in Python's terms: (axes, arithmetic, down first, fill)."""
+        cdef Recipe recipe = self.recipe(<Element>element_of(np.empty(0, dtype), "image"))
+        cdef list axes = [
+            (self.request.axes[a].dim, *(<Taps>recipe.taps[a]).as_arrays())
+            for a in range(self.request.count)
+        ]
+        return axes, ARITHMETIC_NAMES[<int>recipe.arithmetic], recipe.order == DOWN_FIRST, recipe.fill
+
+    cdef Plan new_plan(self, Element element, bint backward):
+        cdef Recipe recipe = self.recipe(element)
+        cdef const cnp.npy_intp* shape = self.shape_of(backward)
         if backward:
             recipe.taps = [(<Taps>taps).transposed() for taps in recipe.taps]
             recipe.arithmetic, recipe.fill = real_arithmetic(recipe, element), None
@@ -295,6 +311,15 @@ cdef class Resize:
 def resize_array(
     image, size, scale, method, convention, axes, antialias, align_corners, alpha, out, threads
 ):
+    if type(image) is not cnp.ndarray and hasattr(image, "_interpkit_resize"):
+        # Shares and secret arrays resize themselves.
+        if out is not None:
+            raise TypeError(f"out must be None when image is a {type(image).__name__}")
+        return image._interpkit_resize({
+            "size": size, "scale": scale, "method": method, "convention": convention, "axes": axes,
+            "antialias": antialias, "align_corners": align_corners, "alpha": alpha,
+            "threads": threads,
+        })
     cdef cnp.ndarray source = as_array(image, "image")
     cdef Element element = <Element>element_of(source, "image")
     cdef Resize resize = Resize.__new__(Resize)

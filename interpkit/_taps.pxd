@@ -9,6 +9,7 @@ cdef class Taps:
     cdef void fold(self) noexcept
     cdef Taps transposed(self)
     cdef size_t size(self) noexcept
+    cdef tuple as_arrays(self)
 
 
 cdef Taps new_taps(Py_ssize_t old, Py_ssize_t new, double width)

@@ -1,5 +1,7 @@
 """Tables of taps: the only interface between conventions and kernels."""
 
+import numpy as np
+
 cimport cython
 from libc.stdlib cimport calloc, free
 
@@ -16,6 +18,16 @@ cdef class Taps:
 
     cdef size_t size(self) noexcept:
         return self.table.new * (8 * self.table.width + sizeof(Py_ssize_t) + sizeof(int))
+
+    cdef tuple as_arrays(self):
+        """Copies of (start, count, weight), and the weights' fraction bits."""
+        cdef Table* t = &self.table
+        return (
+            np.frombuffer((<char*>t.start)[:t.new * sizeof(ptrdiff_t)], np.intp),
+            np.frombuffer((<char*>t.count)[:t.new * sizeof(int)], np.intc),
+            np.frombuffer((<char*>t.weight)[:t.new * t.width * 8]).reshape(t.new, t.width),
+            t.bits,
+        )
 
     cdef bint is_identity(self) noexcept:
         cdef Table* t = &self.table

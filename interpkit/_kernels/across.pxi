@@ -13,7 +13,7 @@ cdef enum:
 cdef inline int lane_size(int loop, Element reads) noexcept nogil:
     if loop == LOOP_COPY:
         return size_of(reads)
-    return 2 if loop == LOOP_PAIR else 8 if reads == F64 else 4
+    return 2 if loop == LOOP_PAIR else 8 if size_of(reads) == 8 else 4
 
 
 cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
@@ -172,7 +172,7 @@ cdef inline void put_sums(
 cdef inline void put_blends(
     uint8_t** targets, ptrdiff_t at, vec* sums, const vec* weights, Form f
 ) noexcept nogil:
-    cdef Element lane = F64 if f.reads == F64 else F32
+    cdef Element lane = f.reads if size_of(f.reads) == 8 else F32
     cdef int r
     for r in range(ROWS):
         sums[r & 2] = weigh(sums[r & 2], sums[r], weights[r], r % 2 == 0, f.loop, lane, True, False)
@@ -292,9 +292,11 @@ cdef void across_narrow(const Across* call) noexcept nogil:
         by_groups(call, LOOP_REAL, I16, F32, 0, False)
 
 
-cdef void across_floats(const Across* call) noexcept nogil:
+cdef void across_wide(const Across* call) noexcept nogil:
     if call.step.reads == F64:
         by_groups(call, LOOP_REAL, F64, F64, 0, False)
+    elif call.step.reads == U64:
+        by_groups(call, LOOP_REAL, U64, U64, 0, False)
     elif call.step.writes == F32:
         by_groups(call, LOOP_REAL, F32, F32, 0, False)
     else:
@@ -310,6 +312,8 @@ cdef void across_and_down(const Across* call) noexcept nogil:
         by_groups(call, LOOP_REAL, I16, F32, 0, True)
     elif call.step.reads == F32:
         by_groups(call, LOOP_REAL, F32, F32, 0, True)
+    elif call.step.reads == U64:
+        by_groups(call, LOOP_REAL, U64, U64, 0, True)
     else:
         by_groups(call, LOOP_REAL, F64, F64, 0, True)
 
@@ -327,4 +331,4 @@ cdef void across(const Across* call) noexcept nogil:
     elif size_of(step.reads) < 4:
         across_narrow(call)
     else:
-        across_floats(call)
+        across_wide(call)

@@ -31,7 +31,7 @@ cdef inline const uint8_t* run_at(const Runs* runs, ptrdiff_t k) noexcept nogil:
 
 
 cdef inline vec weight_at(const Runs* runs, ptrdiff_t k, Element reads) noexcept nogil:
-    if reads == F64:
+    if size_of(reads) == 8:
         return splat_64((<const int64_t*>runs.weights)[k])
     return splat_32((<const int32_t*>runs.weights)[k])
 
@@ -53,7 +53,7 @@ cdef inline vec take_reals(const uint8_t* p, Element reads, ptrdiff_t partial) n
 cdef inline int down_lanes(int loop, Element reads) noexcept nogil:
     if loop == LOOP_DOT:
         return VECTOR
-    return VECTOR // 2 if loop == LOOP_PAIR else VECTOR // 8 if reads == F64 else LANES
+    return VECTOR // 2 if loop == LOOP_PAIR else VECTOR // 8 if size_of(reads) == 8 else LANES
 
 
 cdef inline void add_run(
@@ -94,7 +94,7 @@ cdef inline void down_vectors(
     if vectors == 4 and runs.target_ahead:
         for v in range(size_of(writes) * down_lanes(loop, reads) * 4 // VECTOR):
             prefetch(target + runs.target_ahead + v * VECTOR)
-    if writes == F32 or writes == F64:
+    if size_of(writes) >= 4:
         for v in range(vectors):
             put(target + v * VECTOR, sums[v], VECTOR, partial)
         return
@@ -275,5 +275,7 @@ cdef void down(const Down* call) noexcept nogil:
         down_real(call, I16)
     elif step.reads == F32:
         down_real(call, F32)
+    elif step.reads == U64:
+        down_loop(call, LOOP_REAL, U64, U64, 0)
     else:
         down_loop(call, LOOP_REAL, F64, F64, 0)

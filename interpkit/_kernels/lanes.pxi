@@ -5,7 +5,7 @@ cdef enum Loop:
     LOOP_PAIR   # two taps in 16-bit lanes
     LOOP_DOT    # uint8 pixels, and weights cut into digits, in 32-bit lanes
     LOOP_INT32  # down only
-    LOOP_REAL
+    LOOP_REAL   # also the ring, whose lanes are as wide as float64's
     LOOP_REAL_REVERSED  # down only
 
 
@@ -23,6 +23,8 @@ cdef inline vec weigh(
         return mul_high_i16(x, weight) if first else add_16(total, mul_high_i16(x, weight))
     if loop == LOOP_INT32:
         return mul_32(x, weight) if first else add_32(total, mul_32(x, weight))
+    if reads == U64:
+        return mul_64(x, weight) if first else add_64(total, mul_64(x, weight))
     if reads == F64:
         x = mul_live_f64(x, weight) if padded else mul_f64(x, weight)
         return x if first else add_f64(total, x)

@@ -23,6 +23,8 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
     stage.across.scale = stage.down.scale = 1
     if arithmetic == COPY:
         stage.across.loop, stage.down.loop, middle = LOOP_COPY, LOOP_COPY, stage.source
+    elif arithmetic == RING:
+        stage.across.loop, stage.down.loop, middle = LOOP_REAL, LOOP_REAL, U64
     elif arithmetic == FIXED_EACH:
         stage.down.loop, middle = LOOP_DOT, U8
         stage.across.shift, stage.down.shift = stage.x.bits, stage.y.bits

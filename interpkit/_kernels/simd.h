@@ -40,6 +40,7 @@ typedef VECTOR_OF(uint16_t) vu16;
 typedef VECTOR_OF(int16_t) vi16;
 typedef VECTOR_OF(uint32_t) vu32;
 typedef VECTOR_OF(int32_t) vi32;
+typedef VECTOR_OF(uint64_t) vu64;
 typedef VECTOR_OF(float) vf32;
 typedef VECTOR_OF(double) vf64;
 
@@ -60,7 +61,13 @@ FN vec mul_32(vec a, vec b) { return (vec)((vu32)a * (vu32)b); }
 FN vec shl_32(vec a, int n) { return (vec)((vu32)a << n); }
 FN vec shr_u32(vec a, int n) { return (vec)((vu32)a >> n); }
 FN vec shr_i32(vec a, int n) { return (vec)((vi32)a >> n); }
+FN vec add_64(vec a, vec b) { return (vec)((vu64)a + (vu64)b); }
+FN vec mul_64(vec a, vec b) { return (vec)((vu64)a * (vu64)b); }
+FN vec shl_64(vec a, int n) { return (vec)((vu64)a << n); }
+FN vec shr_u64(vec a, int n) { return (vec)((vu64)a >> n); }
 FN vec and_bits(vec a, vec b) { return a & b; }
+FN vec or_bits(vec a, vec b) { return a | b; }
+FN vec xor_bits(vec a, vec b) { return a ^ b; }
 FN vec add_f32(vec a, vec b) { return (vec)((vf32)a + (vf32)b); }
 FN vec mul_f32(vec a, vec b) { return (vec)((vf32)a * (vf32)b); }
 FN vec add_f64(vec a, vec b) { return (vec)((vf64)a + (vf64)b); }
@@ -93,6 +100,17 @@ FN vec load_part(const void *p, ptrdiff_t n) {
     return v;
 }
 FN void store_part(void *p, vec v, ptrdiff_t n) { copy_short(p, (uint8_t *)&v, n); }
+#endif
+
+#if defined(IK_AVX2)
+enum { SPLIT_64 = 1 };
+FN vec mul_low_halves(vec a, vec b) { return _mm256_mul_epu32(a, b); }
+#elif defined(IK_NEON)
+enum { SPLIT_64 = 1 };
+FN vec mul_low_halves(vec a, vec b) { return (vec)vmull_u32(vmovn_u64((uint64x2_t)a), vmovn_u64((uint64x2_t)b)); }
+#else
+enum { SPLIT_64 = 0 };
+FN vec mul_low_halves(vec a, vec b) { return mul_64(a & 0xFFFFFFFF, b & 0xFFFFFFFF); }
 #endif
 
 /* ---- x86 ---- */

@@ -17,6 +17,7 @@ cdef extern from "simd.h" nogil:
         DIGIT_BITS  # bits in each pixel and signed weight of `dot`
         FREE_MASKS  # the *_live_* primitives cost no more than the plain ones
         MAX_DIGITS  # digits in a signed weight of 24 bits
+        SPLIT_64    # `mul_64` is made of 32-bit products, which a long sum can keep apart
 
     vec zero()
     vec load(const void* p)
@@ -37,6 +38,8 @@ cdef extern from "simd.h" nogil:
     vec pick_more(vec v, const uint8_t* row, const ptrdiff_t* at, vec index)
 
     vec and_bits(vec a, vec b)
+    vec or_bits(vec a, vec b)
+    vec xor_bits(vec a, vec b)
     vec add_16(vec a, vec b)
     vec sub_16(vec a, vec b)
     vec shr_u16(vec a, int bits)
@@ -48,6 +51,11 @@ cdef extern from "simd.h" nogil:
     vec shl_32(vec a, int bits)
     vec shr_u32(vec a, int bits)
     vec shr_i32(vec a, int bits)
+    vec add_64(vec a, vec b)
+    vec mul_64(vec a, vec b)          # modulo 2^64
+    vec mul_low_halves(vec a, vec b)  # of each 64-bit lane, unsigned
+    vec shl_64(vec a, int bits)
+    vec shr_u64(vec a, int bits)
     vec dot(vec total, vec pixels, vec digits)
 
     vec add_f32(vec a, vec b)

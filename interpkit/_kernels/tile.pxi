@@ -201,7 +201,7 @@ cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept
             if r < rows:
                 targets[r] = tile.target + i * tile.job.target_row
                 i = i * stage.down.words + r % 2
-                blend[r] = (<const int64_t*>words)[i] if stage.reads == F64 else (
+                blend[r] = (<const int64_t*>words)[i] if stage.down.word_size == 8 else (
                     (<const uint32_t*>words)[i] * <uint64_t>0x100000001ULL  # in both halves
                 )
         find_rows(tile, sources, numbers, 0, rows)

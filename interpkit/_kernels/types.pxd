@@ -29,6 +29,7 @@ cdef enum Arithmetic:
     SINGLE       # float32 sums, tap by tap; integers round once, half to even
     DOUBLE       # the same in float64
     DOUBLE_EACH  # float64 sums; integers round after each pass, half away from zero
+    RING         # uint64 alone: integer weights, and sums modulo 2^64, for secret shares
     # uint8 alone, with integer weights that have `Table.bits` fraction bits.
     FIXED_EACH   # round to uint8 after each pass
     FIXED_ONCE   # int32 throughout, and one rounding

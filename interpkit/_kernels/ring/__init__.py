@@ -1,0 +1,1 @@
+"""Loops on secret shares, written once and compiled for each instruction set."""

@@ -1,0 +1,73 @@
+# Per-value work of truncation and selection. docs/protocols.md derives both.
+#
+# An opened value is c = z + r. With the bias, z is in [0, 2^63), so that the sum wrapped
+# exactly if r's top bit is set and c's is not. A shift is at most 32, so shares of that
+# top bit, which is worth 2^(64 - shift), need only 32 bits.
+
+cdef uint64_t BIAS = <uint64_t>1 << 62
+
+
+cdef inline uint64_t public_part(uint64_t opened, int shift, uint64_t bias) noexcept nogil:
+    return ((opened + bias) >> shift) - (bias >> shift)
+
+
+cdef inline uint64_t wrap_part(uint64_t opened, uint64_t top, int shift) noexcept nogil:
+    return top << 1 << (63 - shift) & (((opened + BIAS) >> 63) - 1)
+
+
+def truncate(cnp.ndarray result, cnp.ndarray opened, cnp.ndarray tops, int shift, bint leads):
+    """A party's term of z >> shift, from its shares of the masks' top bits."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(result), i
+    cdef uint64_t* out = words_of(result, count)
+    cdef const uint64_t* c = words_of(opened, count)
+    cdef const uint32_t* top = <uint32_t*>data_of(tops, 4, count)
+    cdef uint64_t mine = -<uint64_t>leads, bias = BIAS
+    with nogil:
+        for i in range(count):
+            out[i] = (public_part(c[i], shift, bias) & mine) + wrap_part(c[i], top[i], shift)
+
+
+def selectors(cnp.ndarray result, cnp.ndarray flips, cnp.ndarray masks, int shift):
+    """What the dealer shares for a selection: 2 words per value, and 2 halves if it shifts.
+
+    Its own term goes to `result`.
+    """
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(result), i
+    cdef uint64_t* out = words_of(result, count)
+    cdef const uint8_t* flip = <uint8_t*>data_of(flips, 1, count)
+    cdef const uint64_t* r = words_of(masks, count)
+    words, halves = np.empty(2 * count, np.uint64), np.empty(2 * count * (shift > 0), np.uint32)
+    cdef uint64_t* word = words_of(words, 0)
+    cdef uint32_t* half = <uint32_t*>data_of(halves, 4, 0)
+    cdef uint64_t chosen
+    with nogil:
+        for i in range(count):
+            chosen = r[i] >> shift & -<uint64_t>flip[i]
+            out[i], word[i], word[count + i] = -chosen, flip[i], (r[i] >> shift) - 2 * chosen
+        if shift:
+            for i in range(count):
+                half[i], half[count + i] = r[i] >> 63 & flip[i], r[i] >> 63 & (flip[i] ^ 1)
+    return words, halves
+
+
+def select(
+    cnp.ndarray result, cnp.ndarray flipped, cnp.ndarray opened, uint64_t offset, int shift,
+    cnp.ndarray words, cnp.ndarray halves, bint leads,
+):
+    """A party's term of bit * ((z >> shift) + offset), from its shares of `selectors`."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(result), i
+    cdef uint64_t* out = words_of(result, count)
+    cdef const uint8_t* e = <uint8_t*>data_of(flipped, 1, count)
+    cdef const uint64_t* c = words_of(opened, count)
+    cdef const uint64_t* word = words_of(words, 2 * count)
+    cdef const uint32_t* half = <uint32_t*>data_of(halves, 4, 2 * count * (shift > 0))
+    cdef uint64_t mask, bit, top, bias = BIAS, one = leads
+    with nogil:
+        for i in range(count):
+            mask = -<uint64_t>e[i]
+            bit = word[i] + (mask & (one - 2 * word[i]))
+            out[i] = bit * (public_part(c[i], shift, bias) + offset) - (mask & word[count + i])
+        if shift:
+            for i in range(count):
+                top = half[i] ^ ((half[i] ^ half[count + i]) & -<uint32_t>e[i])
+                out[i] += wrap_part(c[i], top, shift)

@@ -1,0 +1,13 @@
+from collections.abc import Iterable, Sequence
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+@final
+class RingResize:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        axes: Iterable[tuple[int, NDArray[Any], NDArray[Any], NDArray[Any]]],
+    ) -> None: ...
+    def __call__(self, array: NDArray[Any], threads: int) -> NDArray[Any]: ...
