@@ -1,0 +1,32 @@
+"""The `interpkit` command: argument parsing and files only."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from interpkit import __version__
+from interpkit.cli import cluster
+
+# Each adds its commands, and sets `run` to a function from arguments to an exit status.
+# They import what they need only when they run, so that the command starts quickly.
+MODULES = (cluster,)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="interpkit", description="Resize images, in the clear or on secret shares."
+    )
+    parser.add_argument("--version", action="version", version=f"interpkit {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in MODULES:
+        module.add_commands(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (ImportError, OSError, ValueError) as error:
+        print(f"interpkit: {error}", file=sys.stderr)
+        return 1
+    return status

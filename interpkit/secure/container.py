@@ -1,0 +1,83 @@
+"""The layout that share and graph files have in common.
+
+A file is 16 bytes that name its kind, the format's version (4 bytes), the header's length (4),
+a JSON header, the arrays that the header describes, and a SHA-256 of all that. Numbers are
+little-endian.
+"""
+
+import hashlib
+import json
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from interpkit.secure.errors import FormatError
+from interpkit.secure.spec import Array, checked_dtype
+
+_START = struct.Struct("<16sII")
+_MAX_HEADER = 64 << 20
+
+
+def _magic(kind: str) -> bytes:
+    return f"interpkit {kind}\n".encode()
+
+
+def pack(kind: str, version: int, header: Any, arrays: Sequence[Array]) -> bytes:
+    table = [(array.dtype.name, array.shape) for array in arrays]
+    text = json.dumps([header, table], separators=(",", ":"), allow_nan=False).encode()
+    parts = [_START.pack(_magic(kind), version, len(text)), text]
+    parts += [array.tobytes() for array in arrays]
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return b"".join([*parts, checksum.digest()])
+
+
+@contextmanager
+def unpack(kind: str, version: int, data: bytes, name: str) -> Iterator[tuple[Any, list[Array]]]:
+    """Give the header and the arrays. Whatever goes wrong in reading them is a `FormatError`."""
+    if not data.startswith(_magic(kind)):
+        raise FormatError(f"{name} is not an interpkit {kind} file")
+    body = memoryview(data)[:-32]
+    if len(body) < _START.size:
+        raise FormatError(f"{name} is cut short")
+    _, found, length = _START.unpack_from(body)
+    if hashlib.sha256(body).digest() != data[-32:]:
+        raise FormatError(f"{name} is damaged or cut short: its checksum does not match")
+    if found != version:
+        raise FormatError(
+            f"{name} has format version {found}, but this interpkit reads version {version}"
+        )
+    try:
+        if length > _MAX_HEADER:
+            raise ValueError(f"its header is past the limit of {_MAX_HEADER >> 20} MiB")
+        at = _START.size + length
+        header, table = json.loads(bytes(body[_START.size : at]))
+        arrays = []
+        for dtype_name, shape in table:
+            dtype = checked_dtype(text_of(dtype_name))
+            size = math.prod(map(count_of, shape)) * dtype.itemsize
+            array = np.frombuffer(bytes(body[at : at + size]), dtype).reshape(shape)
+            arrays.append(array.view(np.uint8) != 0 if dtype.kind == "b" else array)
+            at += size
+        if at != len(body):
+            raise ValueError("its length is not what its header says")
+        yield header, arrays
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise FormatError(f"{name} is not a valid {kind} file: {error!r:.300}") from None
+
+
+def text_of(value: Any) -> str:
+    if type(value) is not str:
+        raise TypeError(f"expected text, not {type(value).__name__}")
+    return value
+
+
+def count_of(value: Any, low: int = 0, high: int = 1 << 62) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise ValueError(f"expected a whole number from {low} to {high}")
+    return value

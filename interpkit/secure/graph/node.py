@@ -1,0 +1,145 @@
+"""One value of a public graph: what computes it, and all that is known of it."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from interpkit.secure.spec import Array, Encoding, Range, Shape, Spec, checked_dtype, checked_shape
+from interpkit.secure.weights import frozen
+
+PARTIES = ("a", "b")
+
+_layer: ContextVar[str] = ContextVar("layer", default="")
+
+
+@contextmanager
+def named(layer: str) -> Iterator[None]:
+    """Attribute the nodes made inside to a layer, in costs and dry runs. Names nest."""
+    token = _layer.set(f"{_layer.get()}.{layer}".lstrip("."))
+    try:
+        yield
+    finally:
+        _layer.reset(token)
+
+
+@dataclass(frozen=True)
+class Input:
+    """An array that a party gives, or whose Shares both do."""
+
+    name: str
+    entry: str | None  # its key, if the input is a dict
+    owner: str  # a party, or "shared"
+    spec: Spec
+    encoding: Encoding | None = None  # of Shares
+    fixed: bool = False  # one of a model's Weights
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name, self.entry)
+
+
+def label_of(name: str, entry: str | None) -> str:
+    return repr(name) if entry is None else f"{name!r}[{entry!r}]"
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    op: str
+    inputs: tuple["Node", ...]
+    attrs: Mapping[str, Any]
+    shape: Shape
+    dtype: np.dtype[Any]
+    bound: Range  # what NumPy's result lies within
+    owner: str  # who can compute it in the clear: "public", a party, or else "shared"
+    fixed: bool  # it depends on Weights and constants alone
+    key: bytes  # equal for nodes that compute the same
+    layer: str = field(default_factory=_layer.get)
+
+    @property
+    def value(self) -> Array:
+        """Of a constant."""
+        value: Array = self.attrs["value"]
+        return value
+
+    @property
+    def magnitude(self) -> float:
+        return max(-self.bound[0], self.bound[1])
+
+    def __repr__(self) -> str:
+        where = f" in {self.layer!r}" if self.layer else ""
+        return f"{self.op}{where}, {self.dtype} of shape {self.shape}"
+
+
+def key_of(*parts: Any) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def input_node(source: Input) -> Node:
+    spec = source.spec
+    return Node(
+        "input",
+        (),
+        {"source": source},
+        spec.shape,
+        spec.dtype,
+        spec.range,
+        source.owner,
+        source.fixed,
+        key_of(source),
+    )
+
+
+def constant(value: Any) -> Node:
+    array = np.asarray(value)
+    array = frozen(array.astype(checked_dtype(array.dtype), copy=False))
+    shape = checked_shape(array.shape)
+    low, high = array.min().item(), array.max().item()
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise ValueError(
+            "a public operand holds NaN or infinity, which shares cannot; use a finite number"
+        )
+    digest = hashlib.sha256(np.ascontiguousarray(array).data).digest()
+    key = key_of(array.dtype.name, shape, digest)
+    return Node(
+        "constant",
+        (),
+        {"value": array},
+        shape,
+        array.dtype,
+        (low + 0, high + 0),
+        "public",
+        True,
+        key,
+    )
+
+
+class Vertex(Protocol):
+    @property
+    def inputs(self) -> tuple[Self, ...]: ...
+    @property
+    def key(self) -> bytes: ...
+
+
+V = TypeVar("V", bound=Vertex)
+
+
+def in_order(roots: Iterable[V], skip: Callable[[V], bool] = lambda _: False) -> list[V]:
+    """What `roots` need, each once and after its inputs, but for those to `skip`."""
+    done: dict[bytes, V] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        top = stack.pop()
+        if top.key in done or skip(top):
+            continue
+        waiting = [each for each in top.inputs if each.key not in done and not skip(each)]
+        if waiting:
+            stack += [top, *waiting[::-1]]
+        else:
+            done[top.key] = top
+    return list(done.values())

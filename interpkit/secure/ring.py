@@ -1,0 +1,108 @@
+"""Products modulo 2^64, and the door to the compiled loops on shares."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from interpkit._core import isa
+from interpkit.secure import windows
+from interpkit.secure.spec import Array, Shape
+
+BLOCK = 512  # values in a block of bit planes
+
+
+@cache
+def _module(name: str) -> Any:
+    return import_module(f"interpkit._kernels.ring.{name}")
+
+
+def kernels() -> Any:
+    """The loops for the instruction set in use."""
+    return _module(isa())
+
+
+def word(number: int) -> np.uint64:
+    return np.uint64(number % (1 << 64))
+
+
+def _offsets(*axes: tuple[int, int]) -> Array:
+    """The offsets of a grid whose axes are (length, step), in C order."""
+    offsets = np.zeros(1, np.int64)
+    for length, step in axes:
+        offsets = (offsets[:, None] + np.arange(length) * step).ravel()
+    return offsets
+
+
+def _batch_offsets(shape: Shape, batch: Shape) -> Array:
+    starts = _offsets((math.prod(shape[:-2]), shape[-2] * shape[-1]))
+    return np.broadcast_to(starts.reshape(shape[:-2]), batch).flatten()
+
+
+def matmul(x: Array, y: Array, threads: int = 0) -> Array:
+    """`x @ y`, for two or more axes each."""
+    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    shape = (*batch, x.shape[-2], y.shape[-1])
+    if y.ndim == 2:
+        x, batch = x.reshape(-1, x.shape[-1]), ()
+    depth, columns = y.shape[-2:]
+    turned = y.swapaxes(-1, -2)
+    right, steps = (turned, (1, depth)) if turned.flags.c_contiguous else (y, (columns, 1))
+    product: Array = kernels().gemm(
+        np.ascontiguousarray(x),
+        _batch_offsets(x.shape, batch),
+        _offsets((x.shape[-2], depth)),
+        np.ascontiguousarray(right),
+        _batch_offsets(y.shape, batch),
+        _offsets((depth, steps[0])),
+        _offsets((columns, steps[1])),
+        threads,
+    )
+    return product.reshape(shape)
+
+
+@lru_cache(256)
+def _conv_tables(
+    x: Shape, w: Shape, sides: Shape, stride: Shape, dilation: Shape, groups: int
+) -> tuple[Array, ...]:
+    plane, row, depth = x[2] * x[3], x[3], math.prod(w[1:])
+    return (
+        _offsets((x[0], 0), (groups, w[0] // groups * depth)),
+        _offsets((w[0] // groups, depth)),
+        _offsets((x[0] * groups, w[1] * plane)),
+        _offsets((w[1], plane), (w[2], dilation[0] * row), (w[3], dilation[1])),
+        _offsets((sides[0], stride[0] * row), (sides[1], stride[1])),
+    )
+
+
+def conv(
+    x: Array,
+    w: Array,
+    stride: Shape,
+    padding: Sequence[int],
+    dilation: Shape,
+    groups: int,
+    threads: int = 0,
+) -> Array:
+    shape = windows.conv_shape(x.shape, w.shape, stride, padding, dilation, groups)
+    x = windows.padded(x, padding)
+    tables = _conv_tables(x.shape, w.shape, shape[2:], stride, dilation, groups)
+    product: Array = kernels().gemm(np.ascontiguousarray(w), *tables[:2], x, *tables[2:], threads)
+    return product.reshape(shape)
+
+
+def _conv_transpose(x: Array, w: Array, threads: int, **geometry: Any) -> Array:
+    return windows.conv_transpose(x, w, **geometry, matmul=lambda p, q: matmul(p, q, threads))
+
+
+# Each is linear in both operands, which is all that the product protocols need of it.
+PRODUCTS: dict[str, Callable[..., Array]] = {
+    "multiply": lambda x, y, threads: np.multiply(x, y),
+    "dot": lambda x, y, threads: np.einsum("...i,...i", x, y)[..., None],
+    "matmul": matmul,
+    "conv": conv,
+    "conv_transpose": _conv_transpose,
+}

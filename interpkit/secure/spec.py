@@ -1,0 +1,180 @@
+"""What is public about an input, and how its numbers become elements of the ring."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from interpkit.secure.errors import RangeError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Range = tuple[float, float]  # of ints, for an integer dtype
+
+LIMIT = 4096  # the range of an undeclared input, and of a guarded value
+FRACTION = 16  # fraction bits of a float result, and the fewest that a float value keeps
+INPUT_FRACTION = 20  # of weights, and the most that a split keeps
+ROOM = 1 << 62  # every value in the ring is proven smaller than this
+
+MAX_VALUES = 1 << 31
+MAX_DIMS = 32
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How Shares hold their values."""
+
+    scale: int  # a value v is the integer v * 2^scale
+    grain: int = 0  # that many low bits of the integer are zero
+    flagged: bool = False  # whether a guard's verdict comes with them
+
+
+@dataclass(frozen=True, init=False)
+class Spec:
+    """An input without its values.
+
+    Parameters
+    ----------
+    shape : sequence of int
+    dtype : dtype
+        bool, or an integer or float type of up to 64 bits.
+    range : (low, high), optional
+        What every value lies within. It is public, and its owner checks it. The default is
+        the dtype's range for bool and 8- and 16-bit integers, and otherwise ±4,096.
+
+    Examples
+    --------
+    >>> Spec((512, 512), "int16", range=(-1024, 3071))
+    Spec((512, 512), 'int16', range=(-1024, 3071))
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    range: Range
+
+    def __init__(
+        self, shape: Sequence[int] | int, dtype: DTypeLike, range: Sequence[float] | None = None
+    ) -> None:
+        object.__setattr__(self, "shape", checked_shape(shape))
+        object.__setattr__(self, "dtype", checked_dtype(dtype))
+        object.__setattr__(self, "range", _checked_range(range, self.dtype))
+
+    def __repr__(self) -> str:
+        return f"Spec({self.shape}, {self.dtype.name!r}, range={self.range})"
+
+    def check(self, array: Array, name: str) -> None:
+        """Refuse an array that this does not describe. Messages hold none of its values."""
+        if array.shape != self.shape or array.dtype.newbyteorder("=") != self.dtype:
+            raise ValueError(
+                f"{name} is {array.dtype} of shape {array.shape}, "
+                f"but the graph takes {self.dtype} of shape {self.shape}"
+            )
+        check_range(array, self.range, name)
+
+
+def check_range(array: Array, bound: Range, name: str) -> None:
+    low, high = array.min().item(), array.max().item()
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise RangeError(f"{name} holds NaN or infinity, which shares cannot")
+    if low < bound[0] or high > bound[1]:
+        raise RangeError(
+            f"{name} has values outside its range, {bound[0]:g} to {bound[1]:g}; "
+            "scale it, or declare a wider one with `range=`"
+        )
+
+
+def checked_shape(shape: Sequence[int] | int) -> Shape:
+    try:
+        sides = tuple(map(operator.index, [shape] if np.ndim(shape) == 0 else shape))  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"a shape takes whole numbers, not {shape!r}") from None
+    if min(sides, default=1) < 1:
+        raise ValueError(f"a secret array cannot be empty, but its shape is {sides}")
+    if len(sides) > MAX_DIMS or math.prod(sides) > MAX_VALUES:
+        raise ValueError(
+            f"shape {sides} is past the limit of {MAX_VALUES:,} values and {MAX_DIMS} axes"
+        )
+    return sides
+
+
+def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    found: np.dtype[Any] = np.dtype(dtype)
+    if found.kind not in "biuf" or found.itemsize > 8:
+        raise TypeError(
+            f"dtype {found} cannot be secret; use bool, or an integer or float of up to 64 bits"
+        )
+    return np.dtype(found.name)
+
+
+def dtype_range(dtype: np.dtype[Any]) -> Range:
+    if dtype.kind == "f":
+        return -math.inf, math.inf
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def _checked_range(given: Sequence[float] | None, dtype: np.dtype[Any]) -> Range:
+    least, most = dtype_range(dtype)
+    if given is None:
+        if dtype.kind == "f":
+            return -float(LIMIT), float(LIMIT)
+        return (least, most) if dtype.itemsize <= 2 else (max(least, -LIMIT), LIMIT)
+    try:
+        low, high = (end.item() if isinstance(end, np.generic) else end for end in given)
+        ordered = math.isfinite(low) and math.isfinite(high) and low <= high
+    except (TypeError, ValueError, OverflowError):
+        ordered = False
+    if not ordered:
+        raise ValueError(f"range must be finite numbers (low, high), not {given!r}")
+    widest = ROOM >> FRACTION if dtype.kind == "f" else ROOM
+    if max(-low, high) >= widest:
+        raise ValueError(f"range={given!r} is past the limit for {dtype}, ±{widest:.3g}")
+    if dtype.kind == "f":
+        # A float32 0.1 is a little more than 0.1, and still in range.
+        with np.errstate(over="ignore"):
+            near = np.nan_to_num(np.array([low, high]).astype(dtype))
+        return min(float(low), float(near[0])), max(float(high), float(near[1]))
+    low, high = max(math.ceil(low), least), min(math.floor(high), most)
+    if low > high:
+        raise ValueError(f"range={given!r} holds no {dtype}")
+    return low, high
+
+
+def precision(magnitude: float) -> int:
+    """The fraction bits that a float of this size keeps: 28 bits in all, where that is more."""
+    return max(FRACTION, 28 - (max(math.ceil(magnitude), 1) - 1).bit_length())
+
+
+def split_encoding(spec: Spec) -> Encoding:
+    if spec.dtype.kind != "f":
+        return Encoding(0)
+    return Encoding(min(precision(max(-spec.range[0], spec.range[1])), INPUT_FRACTION))
+
+
+def scaled(bound: Range, scale: int) -> tuple[int, int]:
+    """Integers that hold a range times 2^scale."""
+    factor = 1 << scale if scale >= 0 else 2.0**scale
+    return math.floor(bound[0] * factor), math.ceil(bound[1] * factor)
+
+
+def encode(array: Array, scale: int) -> Array:
+    """The nearest integers to array * 2^scale, as ring elements. They must fit."""
+    if array.dtype.kind != "f" and scale >= 0:
+        whole = array.astype(np.int64, order="C")
+        whole <<= scale
+        return whole.view(np.uint64)
+    real = array.astype(np.promote_types(array.dtype, np.float32), order="C")
+    np.ldexp(real, scale, out=real)
+    return np.rint(real, out=real).astype(np.int64).view(np.uint64)
+
+
+def decode(ring: Array, scale: int, dtype: np.dtype[Any]) -> Array:
+    signed = np.asarray(ring).view(np.int64)
+    if dtype.kind == "f":
+        return np.asarray(np.ldexp(signed, -scale, dtype=np.float64)).astype(dtype)
+    low, high = dtype_range(dtype)
+    whole = signed >> scale if scale >= 0 else signed << -scale
+    return np.asarray(np.clip(whole, max(low, -ROOM), min(high, ROOM))).astype(dtype)

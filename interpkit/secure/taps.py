@@ -1,0 +1,167 @@
+"""A resize's taps, as the plain API makes them, in the integers that shares need."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from interpkit import conventions
+from interpkit._request import DEFAULT_METHOD, Resize
+from interpkit._resize import Resizer
+from interpkit._ring_resize import RingResize
+from interpkit.secure.spec import Array, Range, Shape
+
+MOST_BITS = 24  # of a real weight, as in float32
+LEAST_BITS = 12
+
+_MAX_SIDE = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Output i sums `count[i]` positions from `start[i]`; those outside the source clamp."""
+
+    dim: int
+    start: Array
+    count: Array
+    weight: Array  # float64, of shape (outputs, taps)
+
+    @cached_property
+    def exact_bits(self) -> int:
+        """The fraction bits that hold the weights exactly, or `MOST_BITS`."""
+        whole = np.ldexp(self.weight, MOST_BITS)
+        if (whole != np.rint(whole)).any():
+            return MOST_BITS
+        joined = int(np.bitwise_or.reduce(whole.astype(np.int64), None)) | 1 << MOST_BITS
+        return MOST_BITS + 1 - (joined & -joined).bit_length()
+
+    def quantized(self, bits: int) -> "Axis":
+        """Whole weights with each output's sum kept, so that a flat image stays flat."""
+        sums = np.rint(np.ldexp(self.weight.cumsum(1), bits))
+        return replace(self, weight=np.diff(sums, axis=1, prepend=0))
+
+    def spread(self, bound: Range) -> Range:
+        """The range of outputs. It is exact for whole weights and a range of ints."""
+        sums = np.stack([self.weight.clip(0, None).sum(1), self.weight.clip(None, 0).sum(1)], 1)
+        pairs = np.unique(sums, axis=0).tolist()
+        if isinstance(bound[0], int) and (sums == np.rint(sums)).all():
+            pairs = [(int(up), int(down)) for up, down in pairs]
+        low, high = bound
+        return (
+            min(up * low + down * high for up, down in pairs),
+            max(up * high + down * low for up, down in pairs),
+        )
+
+
+class Taps:
+    """Whole weights on some axes of one shape."""
+
+    def __init__(self, shape: Shape, axes: Sequence[Axis]) -> None:
+        self.axes = sorted(axes, key=lambda axis: axis.dim)
+        sides = {axis.dim: len(axis.start) for axis in axes}
+        self.shape = tuple(sides.get(dim, side) for dim, side in enumerate(shape))
+        tables = [(a.dim, a.start, a.count, a.weight.astype(np.int64)) for a in self.axes]
+        self.apply = RingResize(shape, tables)
+        digest = hashlib.sha256(repr((shape, self.shape)).encode())
+        for table in tables:
+            for part in table:
+                digest.update(repr(np.shape(part)).encode() + np.asarray(part, np.int64).tobytes())
+        self.key = digest.digest()
+
+    def spread(self, bound: tuple[int, int]) -> tuple[int, int]:
+        wider: Range = bound
+        for axis in self.axes:
+            wider = axis.spread(wider)
+        return int(wider[0]), int(wider[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What the plain resize would do."""
+
+    resize: Resize
+    axes: list[Axis]  # with real weights, by rising dim
+    arithmetic: str
+    down_first: bool
+    fill: float | None
+
+    def spread(self, bound: Range) -> Range:
+        for axis in self.axes:
+            bound = axis.spread(bound)
+        return bound if self.fill is None else (min(bound[0], self.fill), max(bound[1], self.fill))
+
+    def filled(self) -> Array:
+        """Which outputs take the fill value, in a shape that broadcasts."""
+        rank = len(self.resize.output_shape)
+        empty = np.zeros((1,) * rank, bool)
+        for axis in self.axes:
+            empty = empty | (axis.count == 0).reshape(-1, *(1,) * (rank - 1 - axis.dim))
+        return empty
+
+
+def share_bits(axes: Sequence[Axis], bound: tuple[int, int]) -> list[int] | None:
+    """Fraction bits for each axis's weights that keep sums under 2^62, if any are enough."""
+    wider: Range = (float(bound[0]), float(bound[1]))
+    for axis in axes:
+        wider = axis.spread(wider)
+    room = 62 - math.ceil(1.01 * max(-wider[0], wider[1], 1)).bit_length()
+    for most in range(MOST_BITS, LEAST_BITS - 1, -1):
+        bits = [min(axis.exact_bits, most) for axis in axes]
+        if sum(bits) <= room:
+            return bits
+    return None
+
+
+def write_options(shape: Shape, options: Mapping[str, Any]) -> str:
+    """The arguments of a resize, checked, as text that any role can read back."""
+    state = Resizer(shape, **options).__getstate__()
+    convention = state["convention"]
+    state["convention"] = (
+        (convention, {})
+        if isinstance(convention, str)
+        else (convention.name, convention.__reduce__()[1][1])
+    )
+    state.pop("threads", None)
+    del state["shape"]
+    return json.dumps(state, sort_keys=True, default=lambda number: number.item())
+
+
+@lru_cache(64)
+def read_options(shape: Shape, dtype: np.dtype[Any], text: str) -> Recipe:
+    options = dict(json.loads(text))
+    name, settings = options["convention"]
+    if name not in conventions.__all__:
+        raise ValueError(f"there is no convention {name!r}")
+    resize = Resize(
+        shape,
+        options.get("size"),
+        options.get("scale"),
+        options.get("method", DEFAULT_METHOD),
+        getattr(conventions, name)(**settings),
+        options.get("axes"),
+        options.get("antialias"),
+        options.get("align_corners", False),
+        options.get("alpha", False),
+        None,
+    )
+    if options.get("alpha"):
+        raise ValueError(
+            "alpha=True is not linear, so shares cannot do it: multiply the colours by alpha "
+            "first, and divide the result by it"
+        )
+    sides = [max(pair) for pair in zip(shape, resize.output_shape, strict=True) if len({*pair}) > 1]
+    if max(sides, default=0) > _MAX_SIDE:
+        raise ValueError(f"a secret array's resized sides are limited to {_MAX_SIDE:,}")
+    tables, arithmetic, down_first, fill = resize.describe(dtype)
+    if fill is not None and not abs(fill) < 1 << 40:
+        raise ValueError(f"shares cannot hold the fill value {fill}")
+    axes = []
+    for dim, start, count, weight, bits in tables:
+        unit = count[:, None] if arithmetic.startswith("block") else 1 << bits
+        axes.append(Axis(dim, start, count, weight / unit))
+    return Recipe(resize, axes, arithmetic, down_first, fill)
