@@ -1,0 +1,55 @@
+"""Resize and compute on secret shares. docs/secure.md is the manual."""
+
+try:
+    import cryptography  # noqa: F401
+except ModuleNotFoundError as missing:
+    raise ModuleNotFoundError(
+        'interpkit.secure needs cryptography: in a clone of interpkit, run pip install ".[secure]"',
+        name=missing.name,
+    ) from missing
+
+from interpkit._resize import resize
+from interpkit.secure.errors import (
+    DisagreementError,
+    FormatError,
+    PeerError,
+    PeerTimeoutError,
+    RangeError,
+    SecureError,
+)
+from interpkit.secure.graph.arrays import SecretArray, public
+from interpkit.secure.graph.dry_run import dry_run
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.tracing import trace
+from interpkit.secure.runtime.local import run
+from interpkit.secure.runtime.schedule import Cost, cost
+from interpkit.secure.runtime.session import Outcome, Session, connect
+from interpkit.secure.shares import Share, combine, split
+from interpkit.secure.spec import Spec
+from interpkit.secure.weights import Weights
+
+__all__ = [
+    "Cost",
+    "DisagreementError",
+    "FormatError",
+    "Graph",
+    "Outcome",
+    "PeerError",
+    "PeerTimeoutError",
+    "RangeError",
+    "SecretArray",
+    "SecureError",
+    "Session",
+    "Share",
+    "Spec",
+    "Weights",
+    "combine",
+    "connect",
+    "cost",
+    "dry_run",
+    "public",
+    "resize",
+    "run",
+    "split",
+    "trace",
+]

@@ -19,6 +19,13 @@ def fresh_seed() -> bytes:
     return secrets.token_bytes(SEED_SIZE)
 
 
+def seed_from(text: str) -> bytes:
+    seed = bytes.fromhex(text)
+    if len(seed) != SEED_SIZE:
+        raise ValueError("a seed has the wrong length")
+    return seed
+
+
 def derive(seed: bytes, purpose: str, context: bytes = b"") -> bytes:
     return hmac.digest(seed, purpose.encode() + b"\0" + context, hashlib.sha256)
 

@@ -12,8 +12,6 @@ from interpkit._core import isa
 from interpkit.secure import windows
 from interpkit.secure.spec import Array, Shape
 
-BLOCK = 512  # values in a block of bit planes
-
 
 @cache
 def _module(name: str) -> Any:
@@ -27,6 +25,23 @@ def kernels() -> Any:
 
 def word(number: int) -> np.uint64:
     return np.uint64(number % (1 << 64))
+
+
+def plane_words(count: int) -> int:
+    """The words in a bit plane of `count` values, which go 512 to a block."""
+    return (count + 511) // 512 * 8
+
+
+def word_type(bits: int) -> np.dtype[Any]:
+    """The narrowest unsigned type of at least `bits` bits."""
+    return np.min_scalar_type((1 << bits) - 1)
+
+
+def clear_low_bits(words: Array, bits: int, *, up: bool) -> None:
+    """Round in place. If one party rounds up and the other down, the sum errs by under a unit."""
+    if up:
+        words += word((1 << bits) - 1)
+    words &= word(-1 << bits)
 
 
 def _offsets(*axes: tuple[int, int]) -> Array:

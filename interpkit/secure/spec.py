@@ -32,6 +32,18 @@ class Encoding:
     grain: int = 0  # that many low bits of the integer are zero
     flagged: bool = False  # whether a guard's verdict comes with them
 
+    @classmethod
+    def checked(cls, fields: Sequence[Any], spec: "Spec") -> "Encoding":
+        """From a file."""
+        scale, grain, flagged = fields
+        if (type(scale), type(grain), type(flagged)) != (int, int, bool) or not (
+            0 <= scale <= 80
+            and (0 if spec.dtype.kind == "f" else scale) <= grain <= 63
+            and max(map(abs, scaled(spec.range, scale))) < ROOM
+        ):
+            raise ValueError("its encoding does not hold its range")
+        return cls(scale, grain, flagged)
+
 
 @dataclass(frozen=True, init=False)
 class Spec:
@@ -66,14 +78,20 @@ class Spec:
     def __repr__(self) -> str:
         return f"Spec({self.shape}, {self.dtype.name!r}, range={self.range})"
 
-    def check(self, array: Array, name: str) -> None:
+    def check(self, array: Array, name: str, *, ranged: bool = True) -> None:
         """Refuse an array that this does not describe. Messages hold none of its values."""
         if array.shape != self.shape or array.dtype.newbyteorder("=") != self.dtype:
             raise ValueError(
                 f"{name} is {array.dtype} of shape {array.shape}, "
                 f"but the graph takes {self.dtype} of shape {self.shape}"
             )
-        check_range(array, self.range, name)
+        check_range(array, self.range if ranged else dtype_range(self.dtype), name)
+
+
+def as_array(value: Any, name: str) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array, whose mask would be lost; give the two apart")
+    return np.asarray(value)
 
 
 def check_range(array: Array, bound: Range, name: str) -> None:

@@ -14,7 +14,7 @@ from interpkit import conventions
 from interpkit._request import DEFAULT_METHOD, Resize
 from interpkit._resize import Resizer
 from interpkit._ring_resize import RingResize
-from interpkit.secure.spec import Array, Range, Shape
+from interpkit.secure.spec import Array, Range, Shape, dtype_range
 
 MOST_BITS = 24  # of a real weight, as in float32
 LEAST_BITS = 12
@@ -93,6 +93,9 @@ class Recipe:
     def spread(self, bound: Range) -> Range:
         for axis in self.axes:
             bound = axis.spread(bound)
+        return self.with_fill(bound)
+
+    def with_fill(self, bound: Range) -> Range:
         return bound if self.fill is None else (min(bound[0], self.fill), max(bound[1], self.fill))
 
     def filled(self) -> Array:
@@ -160,6 +163,9 @@ def read_options(shape: Shape, dtype: np.dtype[Any], text: str) -> Recipe:
     tables, arithmetic, down_first, fill = resize.describe(dtype)
     if fill is not None and not abs(fill) < 1 << 40:
         raise ValueError(f"shares cannot hold the fill value {fill}")
+    if fill is not None and dtype.kind != "f":
+        least, most = dtype_range(dtype)
+        fill = bool(fill) if dtype.kind == "b" else min(max(round(fill), least), most)
     axes = []
     for dim, start, count, weight, bits in tables:
         unit = count[:, None] if arithmetic.startswith("block") else 1 << bits

@@ -27,6 +27,21 @@ def truncate(cnp.ndarray result, cnp.ndarray opened, cnp.ndarray tops, int shift
             out[i] = (public_part(c[i], shift, bias) & mine) + wrap_part(c[i], top[i], shift)
 
 
+cdef inline uint64_t lifted(uint64_t flipped, uint64_t share, uint64_t one) noexcept nogil:
+    return share + (-flipped & (one - 2 * share))
+
+
+def lift(cnp.ndarray result, cnp.ndarray flipped, cnp.ndarray shares, bint leads):
+    """A party's term of a bit, from its shares of the pad under which the bit was opened."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(result), i
+    cdef uint64_t* out = words_of(result, count)
+    cdef const uint8_t* e = <uint8_t*>data_of(flipped, 1, count)
+    cdef const uint64_t* share = words_of(shares, count)
+    with nogil:
+        for i in range(count):
+            out[i] = lifted(e[i], share[i], leads)
+
+
 def selectors(cnp.ndarray result, cnp.ndarray flips, cnp.ndarray masks, int shift):
     """What the dealer shares for a selection: 2 words per value, and 2 halves if it shifts.
 
@@ -64,8 +79,7 @@ def select(
     cdef uint64_t mask, bit, top, bias = BIAS, one = leads
     with nogil:
         for i in range(count):
-            mask = -<uint64_t>e[i]
-            bit = word[i] + (mask & (one - 2 * word[i]))
+            mask, bit = -<uint64_t>e[i], lifted(e[i], word[i], one)
             out[i] = bit * (public_part(c[i], shift, bias) + offset) - (mask & word[count + i])
         if shift:
             for i in range(count):

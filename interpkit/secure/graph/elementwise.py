@@ -149,7 +149,19 @@ _RULES: dict[np.ufunc, Callable[..., Node]] = {
     np.fabs: _op("absolute"),
     **{
         getattr(np, name): _op(name)
-        for name in "subtract divide floor_divide remainder less equal rint exp log sqrt tanh".split()
+        for name in [
+            "subtract",
+            "divide",
+            "floor_divide",
+            "remainder",
+            "less",
+            "equal",
+            "rint",
+            "exp",
+            "log",
+            "sqrt",
+            "tanh",
+        ]
     },
     np.negative: _negative,
     np.positive: lambda x: x,

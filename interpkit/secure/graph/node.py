@@ -15,6 +15,8 @@ from interpkit.secure.weights import frozen
 
 PARTIES = ("a", "b")
 
+Place = tuple[str, str | None]  # the name of an input or output, and its key if it is a dict
+
 _layer: ContextVar[str] = ContextVar("layer", default="")
 
 
@@ -38,10 +40,21 @@ class Input:
     spec: Spec
     encoding: Encoding | None = None  # of Shares
     fixed: bool = False  # one of a model's Weights
+    guarded: bool = False  # Shares from a client, whose range nobody else has checked
 
     @property
     def label(self) -> str:
         return label_of(self.name, self.entry)
+
+    @property
+    def limit(self) -> int:
+        """The power of two within which a guarded input always passes."""
+        return 1 << math.ceil(max(-self.spec.range[0], self.spec.range[1], 1) - 1).bit_length()
+
+    @property
+    def ranged(self) -> bool:
+        """A model's float weights are checked where they enter shares, after any folding."""
+        return not (self.fixed and self.spec.dtype.kind == "f")
 
 
 def label_of(name: str, entry: str | None) -> str:
@@ -82,6 +95,8 @@ def key_of(*parts: Any) -> bytes:
 
 def input_node(source: Input) -> Node:
     spec = source.spec
+    if source.guarded:  # all that its guard proves
+        spec = Spec(spec.shape, np.float32, (-3 * source.limit, 3 * source.limit))
     return Node(
         "input",
         (),

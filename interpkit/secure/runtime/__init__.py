@@ -1,0 +1,1 @@
+"""Running graphs: schedules, the three roles, and sessions between them."""

@@ -1,0 +1,313 @@
+"""Each operation of the graph, as fixed-point steps."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from interpkit.secure.graph import approximations, piecewise, plain, resizing
+from interpkit.secure.graph.arithmetic import Arithmetic, addend, factor, row_axes
+from interpkit.secure.graph.circuit import UnprovenError, Value, constant
+from interpkit.secure.graph.node import Input, Node
+from interpkit.secure.graph.ops import MOVEMENTS, count_of, terms_of
+from interpkit.secure.graph.steps import BOTH, ROW_SUM
+from interpkit.secure.spec import FRACTION, INPUT_FRACTION, LIMIT, ROOM, Shape, precision, scaled
+from interpkit.secure.taps import read_options
+from interpkit.secure.windows import pool_taps
+
+_PRODUCTS = ("matmul", "conv", "conv_transpose")
+# A large input makes a large output, so a guard that the output needs may as well come before.
+_PASSING = {"add", "subtract", "maximum", "max_pool", "mean", "resize", "concatenate", *MOVEMENTS}
+
+_MAX_OWNED = 1 << 40  # past this, a party's own float has the range of an undeclared input
+_MAX_QUOTIENT = 1 << 20  # past this, a quotient's error could pass one half
+
+
+def _demands(nodes: Sequence[Node]) -> dict[bytes, float]:
+    """For each node, the largest factor by which a layer of weights will multiply it."""
+    demands: dict[bytes, float] = {}
+    for node in reversed(nodes):
+        for side, operand in enumerate(node.inputs):
+            demand = demands.get(node.key, 0) if node.op in _PASSING else 0
+            if node.op in _PRODUCTS and (weights := node.inputs[1 - side]).fixed:
+                axes = row_axes(node.op, 1 - side, len(weights.shape))
+                demand = ROW_SUM
+                if weights.op == "constant":  # such weights keep 24 significant bits
+                    spare = 16 / max(min(weights.magnitude, 16), 2**-20)
+                    demand = spare * np.abs(weights.value).sum(axes, np.float64).max()
+            demands[operand.key] = max(demands.get(operand.key, 0), demand)
+    return demands
+
+
+class Lowering:
+    """Compiles nodes in order."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.c = Arithmetic()
+        self.values: dict[bytes, Value] = {}
+        self.demands = _demands(nodes)
+
+    def lower(self, node: Node) -> None:
+        if node.owner != "shared":
+            return
+        self.c.node = node
+        rule = _RULES[node.op]
+        value = rule(self, node, *node.inputs, **node.attrs)
+        if value.shape != node.shape:
+            value = self.c.move("broadcast", value, shape=node.shape)
+        if node.dtype.kind != "f":
+            value = value.within(*node.bound)
+        self.values[node.key] = value
+
+    def value(self, node: Node, scale: int = INPUT_FRACTION, rows: Shape = ()) -> Value:
+        """A node as an operand. One in the clear is rounded to `scale` fraction bits."""
+        if node.owner == "shared":
+            return self.values[node.key]
+        if node.owner == "public":
+            return addend(node.value, scale)
+        low, high = node.bound
+        if node.dtype.kind != "f" or _whole(node):
+            scale = 0
+        if node.dtype.kind == "f" and (node.fixed or not node.magnitude <= _MAX_OWNED):
+            low, high = min(max(low, -LIMIT), LIMIT), max(min(high, LIMIT), -LIMIT)
+        scale = min(scale, 60 - math.ceil(max(-low, high)).bit_length()) if scale else 0
+        ends = scaled((low, high), scale)
+        if max(-ends[0], ends[1]) >= ROOM:
+            raise UnprovenError
+        params = {
+            "node": node,
+            "scale": scale,
+            "bound": (low, high),
+            "ends": ends,
+            "row_axes": rows,
+        }
+        step = self.c.emit("encode", (), node.shape, node.owner, **params)
+        return Value(step, scale, *ends, row_sum=ROW_SUM << scale if rows else None)
+
+    def factor(self, node: Node, rows: Shape = ()) -> Value:
+        """A node as an operand of a product."""
+        if node.owner == "public":
+            return factor(node.value)
+        if node.fixed:
+            return self.value(node, INPUT_FRACTION, rows)
+        return self.value(node, max(precision(min(node.magnitude, LIMIT)), INPUT_FRACTION))
+
+    def alike(self, *nodes: Node) -> list[Value]:
+        """Operands to add or choose from. Those in the clear cost no fraction bits."""
+        scales = [self.values[node.key].scale for node in nodes if node.owner == "shared"]
+        scale = min(max(*scales, FRACTION, 0), 24) if scales else INPUT_FRACTION
+        return [
+            self.value(node, INPUT_FRACTION if node.fixed and node.op != "constant" else scale)
+            for node in nodes
+        ]
+
+    def comparable(self, *nodes: Node) -> list[Value]:
+        """Operands that round alike, so that equal numbers stay equal."""
+        found = [self.values[node.key].fraction for node in nodes if node.owner == "shared"]
+        return [
+            self.value(node, max(min(found, default=INPUT_FRACTION), FRACTION)) for node in nodes
+        ]
+
+
+def _whole(node: Node) -> bool:
+    """Whether a float is known to hold whole numbers."""
+    while node.op in MOVEMENTS:
+        node = node.inputs[0]
+    return node.op in ("floor", "rint") or (node.op == "cast" and node.inputs[0].dtype.kind != "f")
+
+
+def _input(self: Lowering, node: Node, source: Input) -> Value:
+    encoding = source.encoding
+    assert encoding is not None
+    if encoding.flagged:
+        flag = Value(self.c.emit("flag", (), (), BOTH, source=source), 0, 0, 1)
+        self.c.expect_zero(flag, "a guard that failed in an earlier job")
+    step = self.c.emit("share", (), node.shape, BOTH, source=source)
+    if source.guarded:  # a guard over all 64 bits is sound whatever the shares add up to
+        if 3 * source.limit << encoding.scale >= ROOM - 1:
+            raise UnprovenError
+        return self.c.guard(Value(step, encoding.scale, 1 - ROOM, ROOM - 1), source.limit)
+    return Value(step, encoding.scale, *scaled(node.bound, encoding.scale), encoding.grain)
+
+
+def _scalar(node: Node) -> float | None:
+    return node.bound[0] if node.op == "constant" and node.bound[0] == node.bound[1] else None
+
+
+def _clipped(self: Lowering, node: Node) -> Value | None:
+    """A maximum or minimum with a public number, or one after the other, in one comparison."""
+    ends: dict[str, float] = {}
+    inner = node
+    while inner.op in ("maximum", "minimum") and inner.op not in ends and inner.owner == "shared":
+        x, y = sorted(inner.inputs, key=lambda each: each.op == "constant")
+        if (end := _scalar(y)) is None or ("maximum" in ends and end < ends["maximum"]):
+            break
+        ends[inner.op], inner = end, x
+    if not ends:
+        return None
+    value = self.value(inner)
+    if "minimum" not in ends and value.bound[1] * self.demands.get(node.key, 0) >= 2**25.5:
+        value = self.c.guard(value)
+    return piecewise.clip(self.c, value, ends.get("maximum"), ends.get("minimum"))
+
+
+def _extreme(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+    if (clipped := _clipped(self, node)) is not None:
+        return clipped
+    c = self.c
+    if node.op == "maximum":
+        return piecewise.maximum(c, *self.alike(x, y))
+    return c.negate(piecewise.maximum(c, *map(c.negate, self.alike(x, y))))
+
+
+def _reduced_extreme(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
+    c = self.c
+    value = self.value(x) if node.op == "max" else c.negate(self.value(x))
+    order = (*axes, *(d for d in range(len(x.shape)) if d not in axes))
+    value = c.reshape(
+        c.move("transpose", value, axes=order), (count_of(x, axes), math.prod(node.shape))
+    )
+    value = c.reshape(piecewise.largest(c, value, 0), node.shape)
+    return value if node.op == "max" else c.negate(value)
+
+
+def _max_pool(self: Lowering, node: Node, x: Node, **geometry: Shape) -> Value:
+    c, value = self.c, self.value(x)
+    # Whichever axis goes first has the most comparisons, and rows are the quicker to gather.
+    for axis, taps in enumerate(pool_taps(x.shape, **geometry), 2):
+        rivals = [c.move("take", value, places, axis=axis) for places in taps]
+        while len(rivals) > 1:
+            pairs = zip(rivals[::2], rivals[1::2], strict=False)
+            rivals = [piecewise.maximum(c, *pair) for pair in pairs] + rivals[len(rivals) & ~1 :]
+        value = rivals[0]
+    return value
+
+
+def _product(self: Lowering, node: Node, x: Node, y: Node, **attrs: Any) -> Value:
+    summed = terms_of(node.op, x.shape, y.shape) > 1
+    rows = [row_axes(node.op, side, len(each.shape)) * summed for side, each in enumerate((x, y))]
+    operands = self.factor(x, rows[0]), self.factor(y, rows[1])
+    return self.c.product(node.op, *operands, node.shape, **attrs)
+
+
+def _divide(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+    if y.op != "constant":
+        return approximations.divide(self.c, self.factor(x), self.value(y))
+    if not y.value.all():
+        raise ZeroDivisionError("a secret is divided by a public zero")
+    return self.c.over(self.factor(x), y.value)
+
+
+def _floor_divide(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+    """Round the quotient, then let the remainder's sign correct it."""
+    c, (dividend, divisor) = self.c, self.comparable(x, y)
+    size = _scalar(y)
+    if size and size > 0 and math.frexp(size)[0] == 0.5:
+        return c.rounded(c.times(dividend, 1 / size), 0, "floor")
+    guess = c.rounded(c.trim(_divide(self, node, x, y)))
+    reason = f"a quotient beyond ±{_MAX_QUOTIENT:,}"
+    guess = piecewise.expect_within(c, guess, -_MAX_QUOTIENT, _MAX_QUOTIENT, reason)
+    rest = c.subtract(dividend, c.multiply(guess, divisor, fine=True))
+    zero = constant(0, 0)
+    signed = piecewise.where(c, piecewise.at_least(c, divisor, zero), rest, c.negate(rest))
+    return c.subtract(guess, piecewise.negate_bit(c, piecewise.at_least(c, signed, zero)))
+
+
+def _remainder(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+    dividend, divisor = self.comparable(x, y)
+    whole = self.c.multiply(_floor_divide(self, node, x, y), divisor, fine=True)
+    return self.c.subtract(dividend, whole).within(
+        min(divisor.bound[0], 0), max(divisor.bound[1], 0)
+    )
+
+
+def _floor(c: Arithmetic, x: Value) -> Value:
+    # A quotient such as 3 / 3 may fall short of 1 by far less than any input can.
+    if x.fraction > INPUT_FRACTION:
+        x = c.add(x, constant(2.0 ** -(INPUT_FRACTION + 1), INPUT_FRACTION + 1))
+    return c.rounded(x, 0, "floor")
+
+
+def _cast(self: Lowering, node: Node, x: Node, dtype: str) -> Value:
+    c, value = self.c, self.value(x)
+    if node.dtype.kind == "b":
+        return piecewise.negate_bit(c, piecewise.equal(c, value, constant(0, 0)))
+    if x.dtype.kind != "f" or node.dtype.kind == "f":
+        return value
+    if x.bound[0] >= 0 or value.fraction == 0:
+        whole = _floor(c, value)
+    else:
+        down, up = _floor(c, value), c.negate(_floor(c, c.negate(value)))
+        whole = piecewise.where(c, piecewise.at_least(c, value, constant(0, 0)), down, up)
+    low, high = map(int, node.bound)
+    if low - 1 < x.bound[0] and x.bound[1] < high + 1:
+        return piecewise.clip(c, whole, low, high)  # undoes what fixed point may have added
+    return piecewise.expect_within(c, whole, low, high, f"a cast of a float beyond ±{LIMIT:,}")
+
+
+def _where(self: Lowering, node: Node, condition: Node, x: Node, y: Node) -> Value:
+    bit = self.value(condition)
+    if node.dtype.kind == "b" and (_scalar(x), _scalar(y)) == (0, 1):
+        return piecewise.negate_bit(self.c, self.c.truncate(bit, 0))
+    return piecewise.where(self.c, bit, *self.alike(x, y))
+
+
+def _mean(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
+    return self.c.over(self.c.total(self.value(x), axes), np.array(count_of(x, axes)))
+
+
+def _move(self: Lowering, node: Node, x: Node, *indices: Node, **attrs: Any) -> Value:
+    return self.c.move(node.op, self.value(x), *(each.value for each in indices), **attrs)
+
+
+def _resize(self: Lowering, node: Node, x: Node, options: str) -> Value:
+    return resizing.resize(self.c, self.value(x), read_options(x.shape, x.dtype, options), x.dtype)
+
+
+Rule = Callable[..., Value]
+
+
+def _unary(function: Rule, *args: Any) -> Rule:
+    return lambda self, node, x, **attrs: function(self.c, self.value(x), *args, **attrs)
+
+
+_RULES: dict[str, Rule] = {
+    "input": _input,
+    "add": lambda self, node, x, y: self.c.add(*self.alike(x, y)),
+    "subtract": lambda self, node, x, y: self.c.subtract(*self.alike(x, y)),
+    "multiply": lambda self, node, x, y: self.c.multiply(self.factor(x), self.factor(y)),
+    "divide": _divide,
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "maximum": _extreme,
+    "minimum": _extreme,
+    "less": lambda self, node, x, y: piecewise.negate_bit(
+        self.c, piecewise.at_least(self.c, *self.comparable(x, y))
+    ),
+    "equal": lambda self, node, x, y: piecewise.equal(self.c, *self.comparable(x, y)),
+    "where": _where,
+    "absolute": _unary(piecewise.absolute),
+    "cast": _cast,
+    "floor": _unary(_floor),
+    "rint": _unary(Arithmetic.rounded, 0, "even"),
+    **{
+        name: _unary(getattr(approximations, name))
+        for name in ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "softmax", "standardize")
+    },
+    "silu": _unary(approximations.gate, plain.silu, 15, 15),
+    "gelu": _unary(approximations.gate, plain.gelu, 4.75, 11),
+    "gelu_tanh": _unary(approximations.gate, plain.gelu_tanh, 4.75, 11),
+    "sum": _unary(Arithmetic.total),
+    "mean": _mean,
+    "max": _reduced_extreme,
+    "min": _reduced_extreme,
+    "argmax": _unary(piecewise.argmax),
+    **dict.fromkeys(_PRODUCTS, _product),
+    "max_pool": _max_pool,
+    "resize": _resize,
+    **dict.fromkeys(MOVEMENTS, _move),
+    "concatenate": lambda self, node, *parts, axis: piecewise.join(
+        self.c, self.alike(*parts), axis
+    ),
+}

@@ -1,0 +1,86 @@
+"""Rewrites of a traced graph that give the same result for less."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from interpkit.secure.graph.node import Node, in_order
+from interpkit.secure.graph.ops import make
+
+
+class _Rewriter:
+    def __init__(self, roots: Sequence[Node]) -> None:
+        self.nodes = in_order(roots)
+        self.uses = Counter(each.key for node in self.nodes for each in node.inputs)
+        self.uses.update(root.key for root in roots)
+
+    def alone(self, node: Node, *ops: str) -> bool:
+        """Whether `node` is one of `ops` on shares, and changing it can cost no other user."""
+        return node.op in ops and node.owner == "shared" and self.uses[node.key] <= 1
+
+    def rewrite(self, node: Node) -> Node:
+        if node.owner != "shared":
+            return node
+        if node.op == "max_pool":
+            return self.pool_first(node) or node
+        if node.op in ("multiply", "divide") and node.dtype.kind == "f":
+            x, y = node.inputs
+            for value, gain in [(x, y), (y, x)][: 1 + (node.op == "multiply")]:
+                if gain.fixed and gain.owner != "shared" and value.shape == node.shape:
+                    return self.fold(node.op, value, gain) or node
+        return node
+
+    def pool_first(self, pool: Node) -> Node | None:
+        """A clip by public numbers keeps order, so it can wait until there are fewer values."""
+        inner = pool.inputs[0]
+        if not self.alone(inner, "maximum", "minimum"):
+            return None
+        x, end = sorted(inner.inputs, key=lambda each: each.op == "constant")
+        if end.op != "constant" or end.value.size > 1 or x.shape != inner.shape:
+            return None
+        return make(inner.op, self.rewrite(make("max_pool", x, **pool.attrs)), end)
+
+    def fold(self, op: str, x: Node, gain: Node) -> Node | None:
+        """Move a gain for each output channel, as batch norm has, into a layer's weights."""
+        if self.alone(x, "add", "subtract"):
+            side = int(x.inputs[0].owner != "shared")
+            value, bias = x.inputs[side], x.inputs[1 - side]
+            if value.shape != x.shape or not _together(bias, gain):
+                return None
+            if (folded := self.fold(op, value, gain)) is None:
+                return None
+            return make(x.op, *[folded, make(op, bias, gain)][:: 1 - 2 * side])
+        if not self.alone(x, "conv", "conv_transpose", "matmul"):
+            return None
+        data, weights = x.inputs
+        channel = len(x.shape) - 1 if x.op == "matmul" else 1
+        sides = (1,) * (len(x.shape) - len(gain.shape)) + gain.shape
+        if not _together(weights, gain) or np.prod(sides) != sides[channel]:
+            return None
+        if x.op == "conv_transpose" and x.attrs["groups"] > 1:
+            return None
+        shape = {"matmul": (-1,), "conv": (-1, 1, 1, 1), "conv_transpose": (-1, 1, 1)}[x.op]
+        return make(x.op, data, make(op, weights, make("reshape", gain, shape=shape)), **x.attrs)
+
+
+def _together(weights: Node, gain: Node) -> bool:
+    """Whether one party can combine them, or anyone can."""
+    return weights.fixed and weights.owner != "shared" and gain.owner in ("public", weights.owner)
+
+
+def optimise(roots: Sequence[Node]) -> list[Node]:
+    """Nodes that compute the same as `roots`."""
+    rewriter = _Rewriter(roots)
+    new: dict[bytes, Node] = {}
+    for node in rewriter.nodes:
+        inputs = [new[each.key] for each in node.inputs]
+        made = node
+        if any(each.key != old.key for each, old in zip(inputs, node.inputs, strict=True)):
+            made = make(node.op, *inputs, **node.attrs)
+        made = rewriter.rewrite(made)
+        for each in in_order([made], lambda n: n.key in rewriter.uses):
+            each.layer = node.layer
+        rewriter.uses[made.key] = rewriter.uses[node.key]
+        new[node.key] = made
+    return [new[root.key] for root in roots]

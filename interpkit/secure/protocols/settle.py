@@ -1,0 +1,25 @@
+"""Move the dealer's term of a value to the parties, as two uniform shares."""
+
+import numpy as np
+
+from interpkit.secure.graph.steps import Step
+from interpkit.secure.protocols.roles import Dealer, Party, Traffic, chunks, flat
+from interpkit.secure.spec import Array
+
+
+def cost(step: Step) -> Traffic:
+    return Traffic(dealer=8 * step.size)
+
+
+def party(me: Party, step: Step, z: Array | None) -> Array:
+    term, result = flat(z, step.shape), np.empty(step.size, np.uint64)
+    for part in chunks(step.size):
+        (share,) = me.dealt((part.stop - part.start, np.uint64))
+        np.add(term[part], share, out=result[part])
+    return result
+
+
+def dealer(me: Dealer, step: Step, z: Array | None) -> None:
+    term = flat(z, step.shape)
+    for part in chunks(step.size):
+        me.deal(term[part].copy())

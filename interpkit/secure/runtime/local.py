@@ -1,0 +1,104 @@
+"""All three roles on this machine."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from interpkit._kernels.pool import default_threads
+from interpkit.secure.errors import PeerError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.node import PARTIES
+from interpkit.secure.graph.tracing import Inputs, leaves, nested, trace
+from interpkit.secure.net import Network, memory_networks
+from interpkit.secure.runtime.dealer import deal
+from interpkit.secure.runtime.processes import in_processes
+from interpkit.secure.runtime.session import Outcome, Session
+
+_UNSET: Any = object()
+
+
+def in_threads(
+    graph: Graph,
+    inputs: Mapping[str, Inputs | None],
+    threads: int,
+    networks: Mapping[str, Network] | None = None,
+) -> dict[str, Outcome | BaseException | None]:
+    """What each role ends with."""
+    ends = networks or memory_networks()
+
+    def play(role: str) -> Outcome | None:
+        if role == "dealer":
+            deal(ends[role], threads)
+            return None
+        with Session(ends[role], threads) as session:
+            return session.run(graph, inputs[role])
+
+    with ThreadPoolExecutor(len(ends), "interpkit-role") as pool:
+        try:
+            futures = {role: pool.submit(play, role) for role in ends}
+            return {role: each.exception() or each.result() for role, each in futures.items()}
+        except BaseException as error:
+            for network in ends.values():
+                network.close(error)
+            raise
+
+
+_TRANSPORTS: dict[str, Callable[..., Mapping[str, Any]]] = {
+    "memory": in_threads,
+    "tls": in_processes,
+}
+
+
+def run(
+    job: Callable[..., Any] | Graph,
+    a: Inputs | None = None,
+    b: Inputs | None = None,
+    *,
+    reveal_to: Any = _UNSET,
+    transport: str = "memory",
+) -> Outcome:
+    """Run a job with all three roles on this machine, from which nothing is hidden.
+
+    Parameters
+    ----------
+    job : function or Graph
+    a, b : dict
+        Each party's inputs, as for `trace`.
+    reveal_to : "a", "b", "both", None, or a dict of those by output
+        As for `trace`. A graph has its own.
+    transport : "memory" or "tls"
+        Three threads, or three processes on loopback. The protocols are the same.
+
+    Examples
+    --------
+    >>> out = run(lambda x, w: np.maximum(x @ w, 0), a={"x": np.array([1.0, 2.0])},
+    ...           b={"w": np.array([[3.0, -1.0], [0.5, 0.25]])}, reveal_to="a")
+    >>> out.value
+    array([4., 0.])
+    """
+    if transport not in _TRANSPORTS:
+        raise ValueError(f"transport must be 'memory' or 'tls', not {transport!r}")
+    if isinstance(job, Graph) != (reveal_to is _UNSET):
+        raise TypeError(
+            "a graph's receivers were chosen when it was traced, so leave out reveal_to"
+            if isinstance(job, Graph)
+            else "say who learns the result: reveal_to='a', 'b', 'both', or None for Shares"
+        )
+    graph = job if isinstance(job, Graph) else trace(job, a, b, reveal_to=reveal_to)
+    ends = _TRANSPORTS[transport](graph, {"a": a, "b": b}, max(default_threads() // 3, 1))
+    if errors := [end for end in ends.values() if isinstance(end, BaseException)]:
+        raise min(
+            errors, key=lambda error: isinstance(error, PeerError)
+        )  # the cause, if it is there
+    mine, theirs = (
+        dict(leaves({"output": ends[party].value} if graph.single else ends[party].value))
+        for party in PARTIES
+    )
+    values = {}
+    for output in graph.outputs:
+        pair = mine[place := (output.name, output.entry)], theirs[place]
+        values[place] = (
+            pair if output.receiver in (None, "client") else pair[output.receiver == "b"]
+        )
+    slower = max((ends[party].cost for party in PARTIES), key=lambda cost: cost.seconds)
+    return Outcome(nested(values)["output"] if graph.single else nested(values), slower)

@@ -1,0 +1,34 @@
+"""The short messages that come before a job. They are JSON, and nothing in them is trusted."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from interpkit.secure.errors import PeerError
+from interpkit.secure.net import Network
+from interpkit.secure.net.faults import named
+
+PROTOCOL = 1  # changes with anything that roles must do alike
+MAX_BATCH = 256
+
+_LIMIT = 32 << 20
+
+
+def tell(network: Network, peer: str, **message: Any) -> None:
+    network.send_message(peer, json.dumps(message).encode())
+
+
+@contextmanager
+def hear(network: Network, peer: str, *, patient: bool = False) -> Iterator[Any]:
+    """Give the peer's next message. Whatever goes wrong in reading it is the peer's fault."""
+    data = network.receive_message(peer, _LIMIT, patient=patient)
+    try:
+        yield json.loads(data)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise PeerError(peer, f"{named(peer)} sent a message that makes no sense here") from None
+
+
+def quoted(text: Any) -> str:
+    """A peer's words, safe to print."""
+    return repr(str(text)[:400])[1:-1].replace("\\'", "'")

@@ -1,0 +1,136 @@
+"""A party's inputs, checked and encoded before anything is sent, and its outputs."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from interpkit.secure.errors import RangeError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.node import Input, in_order, input_node
+from interpkit.secure.graph.ops import evaluate
+from interpkit.secure.graph.steps import encode_owned
+from interpkit.secure.graph.tracing import Inputs, leaves, nested
+from interpkit.secure.randomness import derive
+from interpkit.secure.ring import word
+from interpkit.secure.runtime.executor import Executor, Task
+from interpkit.secure.shares import ORIGIN_SIZE, OUT_OF_RANGE, Share
+from interpkit.secure.spec import Array, as_array, decode
+from interpkit.secure.weights import Weights
+
+
+class Offer:
+    """What one party brings to one job."""
+
+    def __init__(self, graph: Graph, inputs: Inputs | None, executor: Executor) -> None:
+        if not isinstance(graph, Graph):
+            raise TypeError(
+                f"a session runs a Graph from secure.trace, not a {type(graph).__name__}"
+            )
+        self.graph, self.role = graph, executor.role
+        given = dict(leaves(inputs))
+        sources = graph.checked_inputs(given, self.role)
+        self.version = _version(inputs or {}, sources)
+        lacking = executor.lacking(graph.program, self.role, self.version)
+        steps = [*in_order(lacking), *graph.program.online]
+        owned = [step for step in steps if step.kind == "encode" and self.role in step.holders]
+        needed = {node.key for node in in_order(step.params["node"] for step in owned)}
+
+        self.shares: dict[Input, Share] = {}
+        known: dict[bytes, Array] = {}
+        for source in sources:
+            value = given[source.name, source.entry]
+            if source.owner == "shared":
+                self.shares[source] = _checked_share(value, source)
+            elif not source.fixed or lacking or input_node(source).key in needed:
+                array = as_array(value, source.label)
+                source.spec.check(array, source.label, ranged=source.ranged)
+                known[input_node(source).key] = array
+        data = {
+            step.key: encode_owned(step, evaluate(step.params["node"], known)) for step in owned
+        }
+        for step in steps:
+            if step.kind in ("share", "flag"):
+                source = step.params["source"]
+                share = self.shares[source]
+                shift = source.encoding.scale - share.encoding.scale
+                words = share.words if step.kind == "share" else np.array(word(share.flag))
+                data[step.key] = words << word(shift) if shift and step.kind == "share" else words
+        self.task = Task(graph.program, {}, data)
+
+    def terms(self) -> dict[str, Any]:
+        """What the dealer is told."""
+        return {
+            "graph": self.graph.digest,
+            "program": self.graph.program.digest,
+            "weights": self.version,
+        }
+
+    def origins(self) -> dict[str, Any]:
+        """What the other party is told too."""
+        return {
+            source.label: [share.origin.hex(), share.side] for source, share in self.shares.items()
+        }
+
+    def outputs(self, seed: bytes) -> Any:
+        """What the finished job gave this party. `seed` is known to the other party too."""
+        values: dict[Any, Any] = {}
+        for number, result in enumerate(self.graph.program.results):
+            output, words = result.output, self.task.data[result.step.key]
+            flag = self.task.data[result.flag.key] if result.flag else None
+            if result.step.kind == "depart":
+                origin, key = (derive(seed, f"{part} {number}") for part in ("origin", "key"))
+                value: Any = Share(
+                    result.spec,
+                    self.role,
+                    origin[:ORIGIN_SIZE],
+                    result.encoding,
+                    None if output.receiver else key,
+                    stored=words,
+                    flag=0 if flag is None else int(flag),
+                )
+            elif flag:
+                raise RangeError(OUT_OF_RANGE)
+            else:
+                value = (
+                    None
+                    if words is None
+                    else decode(words, result.encoding.scale, result.spec.dtype)
+                )
+            values[output.name, output.entry] = value
+        return nested(values)["output"] if self.graph.single else nested(values)
+
+
+def _version(inputs: Mapping[str, Any], sources: list[Input]) -> str:
+    """Names this party's Weights. Anything that could have changed gets a new name."""
+    names = sorted({source.name for source in sources if source.fixed})
+    return " ".join(
+        inputs[name].version if isinstance(inputs[name], Weights) else secrets.token_hex(16)
+        for name in names
+    )
+
+
+def _checked_share(share: Any, source: Input) -> Share:
+    if not isinstance(share, Share):
+        raise TypeError(f"{source.label} must be a Share, not a {type(share).__name__}")
+    share.check_usable(source.label)
+    wanted, found = source.encoding, share.encoding
+    assert wanted is not None
+    if (share.shape, share.dtype) != (
+        source.spec.shape,
+        source.spec.dtype,
+    ) or not source.spec.range[0] <= share.spec.range[0] <= share.spec.range[
+        1
+    ] <= source.spec.range[1]:
+        raise ValueError(f"{source.label} is {share!r}, but the graph takes {source.spec}")
+    if (
+        found.scale > wanted.scale
+        or found.scale - found.grain > wanted.scale - wanted.grain
+        or found.flagged > wanted.flagged
+    ):
+        raise ValueError(
+            f"{source.label} has {found}, but the graph takes {wanted}; "
+            "trace the job with these Shares in place of a Spec"
+        )
+    return share

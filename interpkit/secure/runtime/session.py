@@ -1,0 +1,230 @@
+"""A party's connection to the other roles, on which it runs jobs."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from interpkit._files import StrPath
+from interpkit.secure.errors import DisagreementError, RangeError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.tracing import Inputs
+from interpkit.secure.net import Cluster, Network, join
+from interpkit.secure.net.faults import named
+from interpkit.secure.randomness import derive, fresh_seed, seed_from
+from interpkit.secure.runtime.executor import Executor
+from interpkit.secure.runtime.messages import MAX_BATCH, PROTOCOL, hear, quoted, tell
+from interpkit.secure.runtime.offers import Offer
+from interpkit.secure.runtime.schedule import Cost, online_schedule
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What a job gave.
+
+    Attributes
+    ----------
+    value : array, or dict of them
+        As the job returned it. An output that stays secret is a Share, or from `run` a pair of
+        them. One that was revealed to the other party alone is None.
+    cost : Cost
+    """
+
+    value: Any
+    cost: Cost
+
+    def __repr__(self) -> str:
+        return f"<Outcome: {self.cost}>"
+
+
+class Session:
+    """One party's end of a cluster. It comes from `connect`, and is a context manager."""
+
+    def __init__(self, network: Network, threads: int = 0, connect_seconds: float = 0) -> None:
+        self.network, self.role = network, network.role
+        self.peer = "b" if self.role == "a" else "a"
+        self._executor: Executor | None = Executor(network, threads)
+        self._connect_seconds = connect_seconds
+        self._process, self._busy = os.getpid(), threading.Lock()
+
+    def run(self, graph: Graph, inputs: Inputs | None = None) -> Outcome:
+        """Run a graph that this party approves. The other party must run the same one.
+
+        Parameters
+        ----------
+        graph : Graph
+        inputs : dict
+            This party's arrays and Shares, by name.
+
+        Raises
+        ------
+        RangeError
+            Before anything is sent, if an input is out of range; or at the end, if a guard failed.
+        DisagreementError
+            If the other party runs something else.
+        PeerError
+            If another role fails or falls silent. Unlike the others, this ends the session.
+        """
+        (outcome,) = self.run_batch([(graph, inputs)])
+        if isinstance(outcome, RangeError):
+            raise outcome
+        return outcome
+
+    def run_batch(self, jobs: Sequence[tuple[Graph, Inputs | None]]) -> list[Outcome | RangeError]:
+        """Run several jobs in the same rounds. A guard that fails in one leaves the rest whole."""
+        if not 0 < len(jobs) <= MAX_BATCH:
+            raise ValueError(f"a batch holds 1 to {MAX_BATCH} jobs, not {len(jobs)}")
+        if self._process != os.getpid():
+            raise RuntimeError("a session cannot be used after a fork; connect again")
+        with self._busy:
+            if (executor := self._executor) is None:
+                raise ConnectionError("this session has ended; connect again")
+            start = time.perf_counter()
+            offers = [Offer(graph, inputs, executor) for graph, inputs in jobs]
+            try:
+                return self._run(executor, offers, start)
+            except DisagreementError:
+                raise
+            except BaseException as error:
+                self.close(error)
+                raise
+
+    def _run(
+        self, executor: Executor, offers: list[Offer], start: float
+    ) -> list[Outcome | RangeError]:
+        seeds = {self.peer: self._agree(offers)}
+        seeds["dealer"] = self._ask_dealer(offers)
+        tasks = [offer.task for offer in offers]
+        setup_bytes = executor.set_up(tasks, seeds)
+        begun = time.perf_counter() if setup_bytes else start
+        executor.run(tasks, seeds)
+        values: list[Any] = []
+        for number, offer in enumerate(offers):
+            try:
+                values.append(offer.outputs(derive(seeds[self.peer], f"outputs {number}")))
+            except RangeError as error:
+                values.append(error)
+        setup_seconds, self._connect_seconds = begun - start + self._connect_seconds, 0
+        common = Cost(0, 0, 0, time.perf_counter() - begun, setup_bytes, setup_seconds)
+        for number, task in enumerate(tasks):
+            schedule = online_schedule(task.program)
+            rounds, online, dealer = schedule.traffic
+            cost = replace(
+                common,
+                online_bytes=online,
+                dealer_bytes=dealer,
+                rounds=rounds,
+                layers=schedule.layers,
+            )
+            if not isinstance(values[number], RangeError):
+                values[number] = Outcome(values[number], cost)
+        return values
+
+    def _agree(self, offers: list[Offer]) -> bytes:
+        """Compare jobs with the other party, and return a fresh seed that the two now share."""
+        mine = fresh_seed()
+        jobs = [offer.terms() | {"shares": offer.origins()} for offer in offers]
+        tell(self.network, self.peer, protocol=PROTOCOL, seed=mine.hex(), jobs=jobs)
+        with hear(self.network, self.peer) as message:
+            fault = self._difference(offers, message)
+            if fault is None:
+                halves = sorted({self.role: mine, self.peer: seed_from(message["seed"])}.items())
+                for offer, theirs in zip(offers, message["jobs"], strict=True):
+                    offer.task.versions = {
+                        self.role: offer.version,
+                        self.peer: str(theirs["weights"]),
+                    }
+                return derive(halves[0][1], "parties", halves[1][1])
+        raise DisagreementError(f"{named(self.peer)} runs another job: {fault}")
+
+    def _difference(self, offers: list[Offer], message: Any) -> str | None:
+        if message["protocol"] != PROTOCOL:
+            return f"it speaks protocol {quoted(message['protocol'])}, and this party {PROTOCOL}"
+        if len(message["jobs"]) != len(offers):
+            return f"its batch holds {len(message['jobs'])} jobs, and this party's {len(offers)}"
+        for offer, theirs in zip(offers, message["jobs"], strict=True):
+            if theirs["graph"] != offer.graph.digest:
+                return self._graph_difference(offer.graph)
+            if theirs["program"] != offer.graph.program.digest:
+                return "it compiled the same graph differently; install the same interpkit on both"
+            for label, (origin, side) in sorted(offer.origins().items()):
+                if theirs["shares"][label][0] != origin:
+                    return f"its Share of {label} comes from another split or job"
+                if theirs["shares"][label][1] == side:
+                    return f"both parties have {side}'s Share of {label}"
+        return None
+
+    def _graph_difference(self, graph: Graph) -> str:
+        # In turn, since two long messages at once could each wait for the other to be read.
+        if self.role == "a":
+            tell(self.network, self.peer, facts=graph.facts)
+        with hear(self.network, self.peer) as message:
+            theirs = dict(message["facts"])
+        if self.role == "b":
+            tell(self.network, self.peer, facts=graph.facts)
+        differences = [
+            f"{quoted(what)} is {graph.facts.get(what, 'missing')} here, "
+            f"but {quoted(theirs.get(what, 'missing'))} there"
+            for what in graph.facts | theirs
+            if graph.facts.get(what) != theirs.get(what)
+        ]
+        return "; ".join(differences[:4]) or "its operations or public constants differ"
+
+    def _ask_dealer(self, offers: list[Offer]) -> bytes:
+        """Return the fresh seed that this party shares with the dealer."""
+        tell(self.network, "dealer", protocol=PROTOCOL, jobs=[offer.terms() for offer in offers])
+        while True:
+            with hear(self.network, "dealer", patient=True) as message:
+                if "seed" in message:
+                    return seed_from(message["seed"])
+                refusal = message.get("refusal")
+                wanted = None if refusal else offers[message["send"]].graph
+            if wanted is None:
+                raise DisagreementError(f"the dealer refuses the job: {quoted(refusal)}")
+            self.network.send_message("dealer", wanted.to_bytes())
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Leave the cluster, and forget any masked Weights."""
+        self._executor = None
+        self.network.close(error)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.close(error)
+
+    def __repr__(self) -> str:
+        return f"<Session of party {self.role}>"
+
+
+def connect(
+    cluster: StrPath | Cluster,
+    role: str,
+    *,
+    key: StrPath | None = None,
+    timeout: float | None = None,
+    threads: int | None = None,
+) -> Session:
+    """Join a cluster as party "a" or "b". The roles may start in any order.
+
+    Parameters
+    ----------
+    cluster : path
+        The cluster file, as ``interpkit cluster init`` writes it.
+    role : "a" or "b"
+    key : path, optional
+        This role's private key. The default is ``<role>.key`` beside the cluster file.
+    timeout : float, optional
+        Seconds to wait for a role that is missing or silent. The default is the file's.
+    threads : int, optional
+        The most threads for products and resizes. The default is as for `resize`.
+    """
+    if threads is not None and (type(threads) is not int or threads < 1):
+        raise ValueError(f"threads must be at least 1, or None, not {threads!r}")
+    start = time.perf_counter()
+    loaded = cluster if isinstance(cluster, Cluster) else Cluster.load(cluster)
+    network = join(loaded, role, key=key, timeout=timeout)
+    return Session(network, min(threads or 0, 1 << 16), time.perf_counter() - start)

@@ -1,0 +1,271 @@
+"""Additive shares of an array: splitting, combining, storing, and resizing with no network."""
+
+import hashlib
+import math
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from interpkit._files import StrPath, atomic_write
+from interpkit.secure import container
+from interpkit.secure.errors import RangeError
+from interpkit.secure.randomness import Stream, fresh_seed, seed_from
+from interpkit.secure.ring import clear_low_bits, word, word_type
+from interpkit.secure.spec import (
+    FRACTION,
+    Array,
+    Encoding,
+    Spec,
+    as_array,
+    decode,
+    encode,
+    scaled,
+    split_encoding,
+)
+from interpkit.secure.taps import Taps, read_options, share_bits, write_options
+
+_VERSION = 1
+ORIGIN_SIZE = 16
+
+OUT_OF_RANGE = (
+    "a value left its proven range, so the job has no result. Guarded values must lie within "
+    "±4,096, and functions within their domains; secure.dry_run names the first node at fault"
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Share:
+    """One party's half of an array. Alone it is noise, and only `spec` tells anything.
+
+    Shares come from `split`, from `load`, from `resize`, and from jobs with ``reveal_to=None``.
+    """
+
+    spec: Spec
+    side: str  # "a" or "b"
+    origin: bytes  # the same in both halves, and in no other share
+    encoding: Encoding
+    key: bytes | None  # both halves have it, unless they are results
+    seed: bytes | None = None  # stands for `stored`
+    stored: Array | None = None
+    bits: int = 64  # of the ring
+    flag: int = 0  # a share of 1 if a guard failed, if `encoding.flagged`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the array that the shares hide."""
+        return self.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def words(self) -> Array:
+        """The share itself: unsigned integers that add up, with the other's, to the array."""
+        words = self.stored
+        if words is None:
+            assert self.seed is not None
+            words = Stream(self.seed, "share").draw(math.prod(self.shape)).reshape(self.shape)
+        words.flags.writeable = False
+        return words
+
+    def __repr__(self) -> str:
+        return f"<Share {self.side} of {self.spec}>"
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+        raise TypeError(
+            "a Share is noise, not an array: give both to secure.combine, or compute in a job"
+        )
+
+    def check_usable(self, name: str) -> None:
+        if self.key is None:
+            raise ValueError(
+                f"{name} was resized outside a job, so it can only be saved and combined; "
+                "start from the original shares, and resize inside the job"
+            )
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        header = {
+            "side": self.side,
+            "origin": self.origin.hex(),
+            "spec": (self.shape, self.dtype.name, self.spec.range),
+            "encoding": astuple(self.encoding),
+            "key": self.key and self.key.hex(),
+            "seed": self.seed and self.seed.hex(),
+            "bits": self.bits,
+            "flag": self.flag,
+        }
+        return container.pack("share", _VERSION, header, [] if self.seed else [self.words])
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "the data") -> "Share":
+        with container.unpack("share", _VERSION, data, name) as (header, arrays):
+            spec = Spec(*header["spec"])
+            seed, key = (
+                None if header[p] is None else seed_from(header[p]) for p in ("seed", "key")
+            )
+            bits = container.count_of(header["bits"], 1 if key is None else 64, 64)
+            found = [(array.shape, array.dtype) for array in arrays]
+            if found != ([] if seed and key else [(spec.shape, word_type(bits))]) or (
+                seed and arrays
+            ):
+                raise ValueError("its array is not the one that its header describes")
+            origin = bytes.fromhex(header["origin"])
+            if header["side"] not in ("a", "b") or len(origin) != ORIGIN_SIZE:
+                raise ValueError("its side or its origin is unknown")
+            return cls(
+                spec,
+                header["side"],
+                origin,
+                Encoding.checked(header["encoding"], spec),
+                key,
+                seed,
+                arrays[0] if arrays else None,
+                bits,
+                container.count_of(header["flag"], 0, (1 << 64) - 1),
+            )
+
+    def save(self, path: StrPath) -> None:
+        """Write a file that only this user can read. A crash leaves the old file or the new."""
+        with atomic_write(path, private=True) as file:
+            file.write(self.to_bytes())
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Share":
+        """Read a share file, or raise `FormatError`."""
+        return cls.from_bytes(Path(path).read_bytes(), repr(str(path)))
+
+    def _interpkit_resize(self, options: Mapping[str, Any]) -> "Share":
+        self.check_usable("this share")
+        assert self.key is not None
+        plan = _plan(self.spec, self.encoding, write_options(self.shape, options))
+        words = plan.taps.apply(self.words, options["threads"] or 0)
+        if plan.fill is not None and self.side == "a":
+            words += plan.fill
+        # The pad makes the rounding's offset unknown to whoever combines the results.
+        pad = Stream(self.key, "resize", self.origin + plan.key).draw(words.size)
+        flat = words.reshape(-1)
+        (np.add if self.side == "a" else np.subtract)(flat, pad, out=flat)
+        clear_low_bits(words, plan.shift, up=self.side == "b")
+        words >>= word(plan.shift)
+        words &= word((1 << plan.bits) - 1)
+        return Share(
+            plan.spec,
+            self.side,
+            hashlib.sha256(self.origin + plan.key).digest()[:ORIGIN_SIZE],
+            replace(self.encoding, scale=plan.scale, grain=0),
+            None,
+            stored=words.astype(word_type(plan.bits), copy=False),
+            bits=plan.bits,
+            flag=self.flag,
+        )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    taps: Taps
+    fill: Array | None
+    shift: int
+    bits: int
+    scale: int
+    spec: Spec
+    key: bytes
+
+
+@lru_cache(16)
+def _plan(spec: Spec, encoding: Encoding, options: str) -> _Plan:
+    recipe = read_options(spec.shape, spec.dtype, options)
+    low, high = scaled(recipe.with_fill(spec.range), encoding.scale)
+    bits = share_bits(recipe.axes, (low, high))
+    if bits is None:
+        raise ValueError(
+            f"resizing {len(recipe.axes)} axes of values up to {max(map(abs, spec.range)):g} "
+            "would overflow the ring; split with a tighter `range=`, or resize inside a job"
+        )
+    taps = Taps(spec.shape, [axis.quantized(n) for axis, n in zip(recipe.axes, bits, strict=True)])
+    scale = encoding.scale + sum(bits)
+    shift = max(scale - FRACTION * (spec.dtype.kind == "f"), 0)
+    low, high = taps.spread((low, high))
+    fill = None
+    if recipe.fill is not None:
+        fill = encode(recipe.filled() * recipe.fill, scale)
+    reach = (max(-low, high) >> shift) + 1
+    widest = math.ldexp(reach, shift - scale)
+    return _Plan(
+        taps,
+        fill,
+        shift,
+        min(reach.bit_length() + 1, 64 - shift),
+        scale - shift,
+        Spec(taps.shape, spec.dtype, (-widest, widest) if widest < 1 << 45 else None),
+        taps.key + repr((spec, encoding, recipe.fill)).encode(),
+    )
+
+
+def split(array: ArrayLike, *, range: Sequence[float] | None = None) -> tuple[Share, Share]:
+    """Split an array into two shares, each of which alone is noise.
+
+    Parameters
+    ----------
+    array : array
+        Floats are rounded to 16 fraction bits, or to 20 if `range` is within ±256.
+    range : (low, high), optional
+        As for `Spec`. It is public, so do not take it from the data.
+
+    Returns
+    -------
+    (Share, Share)
+        For parties a and b. The second is stored as a seed.
+
+    Examples
+    --------
+    >>> a, b = split(np.array([[10, 20], [30, 40]], np.uint8))
+    >>> a
+    <Share a of Spec((2, 2), 'uint8', range=(0, 255))>
+    >>> combine(a, b).tolist()
+    [[10, 20], [30, 40]]
+    """
+    values = as_array(array, "the array")
+    spec = Spec(values.shape, values.dtype, range)
+    spec.check(values, "the array")
+    encoding = split_encoding(spec)
+    b = Share(spec, "b", secrets.token_bytes(ORIGIN_SIZE), encoding, fresh_seed(), fresh_seed())
+    words = encode(values, encoding.scale)
+    np.subtract(words, b.words, out=words)
+    return replace(b, side="a", seed=None, stored=words), b
+
+
+def check_pair(a: Share, b: Share) -> None:
+    for share in a, b:
+        if not isinstance(share, Share):
+            raise TypeError(f"expected two Shares, not a {type(share).__name__}")
+    if (a.origin, a.spec, a.encoding, a.bits) != (b.origin, b.spec, b.encoding, b.bits):
+        raise ValueError(
+            f"{a!r} and {b!r} come from different splits, resizes or jobs, so they add up to noise"
+        )
+    if a.side == b.side:
+        raise ValueError(f"both shares are party {a.side}'s; the other party's is needed too")
+
+
+def combine(a: Share, b: Share) -> Array:
+    """Put an array together from its two shares, in either order.
+
+    Raises `RangeError` if they come from a job in which a guard failed.
+    """
+    check_pair(a, b)
+    if a.encoding.flagged and (a.flag + b.flag) % (1 << 64):
+        raise RangeError(OUT_OF_RANGE)
+    total = np.asarray(np.add(a.words, b.words, dtype=np.uint64))
+    total <<= word(64 - a.bits)
+    return decode(total.view(np.int64) >> (64 - a.bits), a.encoding.scale, a.dtype)
