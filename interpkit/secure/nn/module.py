@@ -1,0 +1,179 @@
+"""The base of every layer and model: named weights, and calls that take other ones."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from interpkit.secure.graph.arrays import Operand, is_secret
+from interpkit.secure.graph.node import named
+from interpkit.secure.nn.state import as_array, check_fit, read_safetensors
+from interpkit.secure.spec import Array
+from interpkit.secure.weights import Weights, frozen
+
+_caller: ContextVar[str] = ContextVar("caller", default="")
+
+
+class Parameter:
+    """Assign one to an attribute of a `Module` to declare a weight, with its first value."""
+
+    def __init__(self, value: ArrayLike) -> None:
+        self.value = frozen(as_array(value))
+
+
+class Module:
+    """A layer or a model, as in torch, for inference. Subclasses define ``forward``.
+
+    Attributes that were assigned a `Parameter` or a `Module` make up the state dict. Inside
+    ``forward``, a parameter is the array of that name in the call's ``weights``.
+
+    Examples
+    --------
+    >>> class Gain(Module):
+    ...     def __init__(self):
+    ...         self.gain = Parameter([1.0, 2.0])
+    ...     def forward(self, x):
+    ...         return x * self.gain
+    >>> Gain()(np.ones(2))
+    array([1., 2.])
+    >>> Gain()(np.ones(2), weights={"gain": np.array([5.0, 6.0])})
+    array([5., 6.])
+    """
+
+    _parameters: dict[str, Any]
+    _path: str | None = None  # set only in the copy that one call runs on
+    _cached: tuple[dict[str, Array], Weights] | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._parameters = {}
+        return self
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    def __call__(
+        self, /, *args: Any, weights: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> Any:
+        """Run ``forward`` with `weights`, or with the module's own on plain arrays."""
+        if self._path is None or weights is not None:
+            given = [*args, *kwargs.values()]
+            given += [x for each in given if isinstance(each, Mapping) for x in each.values()]
+            arrays = self._checked(weights, is_secret(given))
+            return self._bound(arrays, "", self._path or "")(*args, **kwargs)
+        with named(self._path.removeprefix(f"{_caller.get()}.")):
+            token = _caller.set(self._path)
+            try:
+                return self.forward(*args, **kwargs)
+            finally:
+                _caller.reset(token)
+
+    def _checked(self, weights: Mapping[str, Any] | None, secret: bool) -> Mapping[str, Any]:
+        arrays = own = self._arrays()
+        if weights is not None:
+            check_fit(own, weights)
+            arrays = {
+                key: weights[key] if isinstance(weights[key], Operand) else as_array(weights[key])
+                for key in own
+            }
+        # Checked here, since a scalar taken from a plain weight would pass as public.
+        if secret and not all(isinstance(array, Operand) for array in arrays.values()):
+            raise TypeError(
+                f"the weights of this {type(self).__name__} would reach every role. Make "
+                "model.weights its owner's input and pass that on as weights=, or publish them "
+                "with weights=secure.public(model.weights)"
+            )
+        return arrays
+
+    def _bound(self, arrays: Mapping[str, Any], prefix: str, path: str) -> Self:
+        """A copy that holds `arrays`, so that calls share nothing that changes."""
+        copy = object.__new__(type(self))
+        vars(copy).update(
+            vars(self),
+            _parameters={name: arrays[prefix + name] for name in self._parameters},
+            _path=path,
+        )
+        for name, child in self.named_children():
+            vars(copy)[name] = child._bound(
+                arrays, f"{prefix}{name}.", f"{path}.{name}".lstrip(".")
+            )
+        return copy
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["_parameters"][name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        parameters = vars(self).get("_parameters", {})
+        if isinstance(value, Parameter) or (name in parameters and value is not None):
+            vars(self).pop(name, None)
+            parameters[name] = (value if isinstance(value, Parameter) else Parameter(value)).value
+        else:
+            parameters.pop(name, None)
+            super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Copied arrays are writeable, and a write would leave `weights` stale.
+        arrays = {name: frozen(array) for name, array in state["_parameters"].items()}
+        vars(self).update(state, _parameters=arrays, _cached=None)
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        return ((name, each) for name, each in vars(self).items() if isinstance(each, Module))
+
+    def _slots(self, prefix: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+        """Each weight's key, the dict that holds it, and its name there."""
+        for name in self._parameters:
+            yield prefix + name, self._parameters, name
+        for name, child in self.named_children():
+            yield from child._slots(f"{prefix}{name}.")
+
+    def _arrays(self) -> dict[str, Any]:
+        return {key: holder[name] for key, holder, name in self._slots()}
+
+    @property
+    def weights(self) -> Weights:
+        """The same object until a weight changes, so that a session masks it once."""
+        now, cached = self._arrays(), self._cached
+        if (
+            cached is None
+            or cached[0].keys() != now.keys()
+            or any(cached[0][key] is not array for key, array in now.items())
+        ):
+            cached = self._cached = now, Weights(now)
+        return cached[1]
+
+    def state_dict(self) -> dict[str, Array]:
+        """Every weight, read-only, under torch's key."""
+        return dict(self.weights)
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Self:
+        """Copy in NumPy arrays or torch tensors. After an error, no weight has changed.
+
+        ``strict=False`` allows missing and unexpected keys.
+        """
+        own = self._arrays()
+        if not strict:
+            own = {key: array for key, array in own.items() if key in state}
+            state = {key: state[key] for key in own}
+        check_fit(own, state)
+        arrays = {
+            key: frozen(as_array(state[key]).astype(old.dtype, casting="same_kind", copy=False))
+            for key, old in own.items()
+        }
+        for key, holder, name in self._slots():
+            holder[name] = arrays.get(key, holder[name])
+        self._cached = None  # it would keep the old arrays alive
+        return self
+
+    def load_safetensors(self, path: str | os.PathLike[str], strict: bool = True) -> Self:
+        """`load_state_dict` from a safetensors file."""
+        return self.load_state_dict(read_safetensors(path), strict)
+
+    def __repr__(self) -> str:
+        arrays = self._arrays().values()
+        return f"<{type(self).__name__}: {sum(map(np.size, arrays)):,} weights>"

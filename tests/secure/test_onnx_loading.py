@@ -1,0 +1,239 @@
+"""Loading ONNX files: outputs, inputs, weights, and what is wrong with bad ones."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import peer
+
+from interpkit import secure
+from interpkit.secure import nn
+
+onnx = peer("onnx")
+parser = peer("onnx.parser")
+
+X = np.random.default_rng(0).standard_normal((1, 2, 4, 6), np.float32)
+SKIP = """(float[N, 2, H, W] x) => (float[] joined, float[] small)
+    <float[4] scales = {1, 1, 2, 2}, float[2, 1, 1] gain = {2, 3}> {
+    pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+    up = Resize(pooled, "", scales)
+    joined = Concat <axis = 1> (x, up)
+    small = Mul(pooled, gain)
+}"""
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(text, opset=18, arrays=(), **options):
+        model = parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}]> g {text}')
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(value, name) for name, value in dict(arrays).items()
+        )
+        onnx.save(model, tmp_path / "model.onnx", **options)
+        return tmp_path / "model.onnx"
+
+    return save
+
+
+def privately(model, known=(), **inputs):
+    shares = {name: secure.split(x) for name, x in inputs.items()}
+    a, b = ({name: pair[side] for name, pair in shares.items()} for side in (0, 1))
+    if model.weights:
+        b["weights"] = model.weights
+
+    def job(weights=None, **secrets):
+        return model(**secrets, **secure.public(dict(known)), weights=weights)
+
+    return secure.run(job, a=a, b=b, reveal_to="a").value
+
+
+def test_a_size_computed_from_the_shape(save):
+    path = save("""(float[N, C, H, W] x) => (float[] y)
+        <float[4] zoom = {1, 1, 1.5, 1.5}> {
+        shape = Shape(x)
+        real = Cast <to = 1> (shape)
+        larger = Mul(real, zoom)
+        whole = Floor(larger)
+        sizes = Cast <to = 7> (whole)
+        y = Resize <mode = "linear"> (x, "", "", sizes)
+    }""")
+    (expected,) = peer("onnxruntime").InferenceSession(path).run(None, {"x": X})
+    model = nn.load_onnx(path)
+    assert expected.shape == (1, 2, 6, 9)
+    assert not model.weights
+    np.testing.assert_allclose(model(X), expected, atol=1e-6, strict=True)
+    np.testing.assert_allclose(privately(model, x=X), expected, atol=1e-4, strict=True)
+
+
+def test_a_skip_connection_and_a_second_output(save):
+    model = nn.load_onnx(save(SKIP))
+    assert model.inputs == {"x": (("N", 2, "H", "W"), np.float32)}
+    assert list(model.outputs) == ["joined", "small"]
+    assert (list(model.weights), list(model.constants)) == (["gain"], ["scales"])
+    pooled = X.reshape(1, 2, 2, 2, 3, 2).max((3, 5))
+    joined = np.concatenate([X, pooled.repeat(2, 2).repeat(2, 3)], 1)
+    for results in (model(X), model(x=X), model({"x": X.astype(float)}), privately(model, x=X)):
+        np.testing.assert_allclose(results["joined"], joined, atol=1e-4, strict=True)
+        np.testing.assert_allclose(results["small"], pooled * [[[2]], [[3]]], atol=1e-4)
+
+
+def test_a_choice_of_outputs(save):
+    model = nn.load_onnx(save(SKIP), "joined")
+    assert model(X).shape == (1, 4, 4, 6)
+    assert not model.weights
+    with pytest.raises(ValueError, match=r"'logits'.* has \['joined', 'small'\]"):
+        nn.load_onnx(save(SKIP), ["small", "logits"])
+
+
+def test_one_error_lists_every_unsupported_node(save):
+    path = save("""(float[4] x) => (float[] y, float[] fine) {
+        a = Sin(x)
+        b = my.own.Relu(a)
+        c = MaxPool <kernel_shape = [2, 2, 2]> (b)
+        y = NonZero(c)
+        fine = Relu(x)
+    }""")
+    with pytest.raises(NotImplementedError, match=r"(?s)Sin.*my.own.Relu.*kernel_shape.*NonZero"):
+        nn.load_onnx(path)
+    assert nn.load_onnx(path, "fine")(np.float32([-1, 0, 1, 2])).tolist() == [0, 0, 1, 2]
+
+
+def test_a_model_is_a_module(save):
+    model = nn.Sequential(nn.load_onnx(save(SKIP), "small"), nn.Flatten(), nn.Linear(12, 1))
+    assert list(model.weights) == ["0.gain", "2.weight", "2.bias"]
+    weights = {**model.weights, "0.gain": np.zeros((2, 1, 1), np.float32)}
+    assert model(X, weights=weights) == model[2].bias
+    with pytest.raises(TypeError, match=r"secure\.public"):
+        secure.run(lambda x: model[0](x), a={"x": X}, reveal_to="a")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((X[0, 0],), r"takes the inputs \['x', 'y'\]"),
+        ((X[0], X[0]), r"'x' must have shape \('N', 6\), not \(2, 4, 6\)"),
+        ((X[0, 0], X[0, 0, :1]), r"'y' must have shape \(4, 6\), not \(1, 6\)"),
+        ((X[0, 0], X[0, 0] > 0), "'y' must be float32, not bool"),
+    ],
+)
+def test_wrong_inputs(save, inputs, message):
+    model = nn.load_onnx(save("(float[N, 6] x, float[N, 6] y) => (float[] z) { z = Add(x, y) }"))
+    with pytest.raises((TypeError, ValueError), match=message):
+        model(*inputs)
+
+
+def test_an_index_from_the_data_publishes_no_weight_and_cannot_be_secret(save):
+    model = nn.load_onnx(
+        save("""(float[2] x) => (float[] y) <float[2] w = {1, 5}> {
+        scores = Mul(x, w)
+        best = ArgMax(scores)
+        y = Gather(x, best)
+    }""")
+    )
+    assert list(model.weights) == ["w"]
+    assert model(np.float32([2, 1])) == 1
+    with pytest.raises(TypeError, match=r"(?s)'best' .* cannot be secret.*Gather node"):
+        privately(model, x=np.float32([2, 1]))
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min, -1e4])
+@pytest.mark.parametrize("given", [False, True], ids=["weight", "public input"])
+def test_masks_need_not_be_finite(save, hidden, given):
+    mask = {"mask": np.float32([0.5, hidden, 0])}
+    body = "=> (float[] y) { s = Add(x, mask) p = Softmax(s) y = Identity(p) }"
+    inputs = "(float[3] x, float[3] mask)" if given else "(float[3] x)"
+    model = nn.load_onnx(save(inputs + body, arrays={} if given else mask))
+    result = privately(model, mask if given else {}, x=np.float32([0, 900, 0.5]))
+    np.testing.assert_allclose(result, [0.5, 0, 0.5], atol=1e-4)
+
+
+def test_infinite_ends_and_padding(save):
+    text = """(float[1, 2, 4, 6] x) => (float[] y) <int64[8] pads = {0, 0, 0, 0, 0, 0, 1, 1}> {
+        low = Constant <value_float = -inf> ()
+        high = Constant <value_float = -1.0> ()
+        clipped = Clip(x, low, high)
+        padded = Pad(clipped, pads, low)
+        y = MaxPool <kernel_shape = [2, 2]> (padded)
+    }"""
+    model = nn.load_onnx(save(text))
+    np.testing.assert_allclose(privately(model, x=X - 3), model(X - 3), atol=1e-4)
+
+
+@pytest.mark.parametrize(("root", "other"), [(1.5, "x"), (2**0.5, "z")])
+def test_what_only_resembles_gelu_is_left_alone(save, root, other):
+    text = f"""(float[4] x, float[4] z) => (float[] y)
+        <float root = {{{root}}}, float one = {{1}}, float half = {{0.5}}> {{
+        a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul({other}, c) y = Mul(d, half)
+    }}"""
+    inputs = {"x": X.ravel()[:4], "z": X.ravel()[4:8]}
+    (expected,) = peer("onnx.reference").ReferenceEvaluator(str(save(text))).run(None, inputs)
+    np.testing.assert_allclose(nn.load_onnx(save(text))(inputs), expected, atol=1e-6)
+
+
+PRODUCT = "(float[1, 512] x) => (float[] y) { y = MatMul(x, w) }"
+W = {"w": np.random.default_rng(0).standard_normal((512, 512), np.float32)}
+EXTERNAL = {"save_as_external_data": True, "location": "w.bin"}
+
+
+@pytest.mark.parametrize("options", [{}, EXTERNAL], ids=["inside", "external"])
+def test_weights_are_held_once(save, options):
+    path = save(PRODUCT, arrays=W, **options)
+    nn.load_onnx(path)  # for its imports
+    tracemalloc.start()
+    try:
+        model = nn.load_onnx(path)
+        weights = model.weights
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 1 <= held / W["w"].nbytes < 1.1
+    np.testing.assert_array_equal(weights["w"], W["w"])
+
+
+@pytest.mark.parametrize("way", ["parent", "absolute", "link"])
+def test_external_weights_come_from_the_models_folder_alone(save, tmp_path, way):
+    model = onnx.load(save(PRODUCT, arrays=W, **EXTERNAL), load_external_data=False)
+    (folder := tmp_path / "inner").mkdir()
+    (folder / "link").symlink_to(tmp_path / "w.bin")
+    places = {"parent": "../w.bin", "absolute": str(tmp_path / "w.bin"), "link": "link"}
+    model.graph.initializer[0].external_data[0].value = places[way]
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(secure.FormatError, match="outside its folder"):
+        nn.load_onnx(folder / "model.onnx")
+
+
+def test_external_weights_that_are_short_or_missing(save, tmp_path):
+    path = save(PRODUCT, arrays=W, **EXTERNAL)
+    (tmp_path / "w.bin").write_bytes(bytes(100))
+    with pytest.raises(secure.FormatError, match="too short to hold 'w'"):
+        nn.load_onnx(path)
+    (tmp_path / "w.bin").unlink()
+    with pytest.raises(FileNotFoundError, match=r"w\.bin"):
+        nn.load_onnx(path)
+
+
+def test_every_truncated_file_is_refused(save):
+    path = save(SKIP)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(secure.FormatError, match=r"model\.onnx is damaged"):
+            nn.load_onnx(path)
+
+
+@pytest.mark.parametrize(
+    ("body", "opset", "message"),
+    [
+        ("y = Relu(z)", 18, "nothing computes 'z'"),
+        ("z = Relu(x)", 18, "nothing computes 'y'"),
+        ("y = Relu(x) y = Neg(x)", 18, "'y' is computed twice"),
+        ("y = Add(x)", 18, "damaged.*input size 1"),
+        ("y = Relu <slope = 1> (x)", 18, "damaged.*slope"),
+        ("y = Relu(x)", 10, "opset 10; export it with 11"),
+    ],
+)
+def test_bad_graphs(save, body, opset, message):
+    with pytest.raises(ValueError, match=message):
+        nn.load_onnx(save(f"(float[4] x) => (float[] y) {{ {body} }}", opset))
