@@ -81,6 +81,19 @@ class Masked(layers.Module):
         return attend(y, y, y, is_causal=True), attend(y, y, y, ~hidden[:, None, None])
 
 
+class Standardised(layers.Module):
+    """Batch norm on a batch's own statistics, which also standardises a kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.kernel = layers.Parameter(torch.zeros(1, 2, 27))
+        self.norm = layers.BatchNorm2d(3, track_running_stats=False)
+
+    def forward(self, x):
+        kernel = F.batch_norm(self.kernel, None, None, training=True)
+        return F.conv2d(x, kernel.reshape(2, 3, 3, 3) / 5), self.norm(x)
+
+
 class Scalars(layers.Module):
     def __init__(self):
         super().__init__()
@@ -167,6 +180,11 @@ def test_transformer(opset, dynamo, tmp_path):
 @pytest.mark.parametrize(("opset", "dynamo"), [(14, False), (18, True), (23, True)])
 def test_masked_attention(opset, dynamo, tmp_path):
     check(*export(Masked, (2, 4, 8), opset, dynamo, tmp_path), (2, 4, 8))
+
+
+@pytest.mark.parametrize(("opset", "dynamo"), [(13, False), (17, False), (18, True)])
+def test_statistics_of_the_batch(opset, dynamo, tmp_path):
+    check(*export(Standardised, (2, 3, 4, 4), opset, dynamo, tmp_path), (2, 3, 4, 4))
 
 
 @pytest.mark.parametrize(("opset", "dynamo"), [(13, False), (18, True)])

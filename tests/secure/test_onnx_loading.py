@@ -223,6 +223,13 @@ def test_every_truncated_file_is_refused(save):
             nn.load_onnx(path)
 
 
+def test_a_damaged_name(save):
+    path = save(SKIP)
+    path.write_bytes(path.read_bytes().replace(b"pooled", b"poole\xff"))
+    with pytest.raises(secure.FormatError, match="damaged"):
+        nn.load_onnx(path)
+
+
 @pytest.mark.parametrize(
     ("body", "opset", "message"),
     [

@@ -50,6 +50,9 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
 
 
 def batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """With no mean and variance, it takes the batch's own."""
+    if mean is None:
+        return channel_affine(standardize(x, (0, *range(2, x.ndim)), eps), weight, bias)
     # The weights' owner computes these in the clear, and the compiler folds them.
     scale = affine(1 / np.sqrt(variance + eps), weight)
     return channel_affine(x, scale, affine(-mean * scale, None, bias))

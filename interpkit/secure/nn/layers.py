@@ -218,8 +218,6 @@ class BatchNorm2d(Module):
     def forward(self, x: Any) -> Any:
         if x.ndim != 4 or x.shape[1] != self.num_features:
             raise ValueError(f"expected (batch, {self.num_features}, height, width), not {x.shape}")
-        if self.running_mean is None:
-            return F.channel_affine(F.standardize(x, (0, 2, 3), self.eps), self.weight, self.bias)
         statistics = self.running_mean, self.running_var
         return F.batch_norm(x, *statistics, self.weight, self.bias, self.eps)
 

@@ -82,7 +82,10 @@ class _Reader:
                     f"cannot give the outputs {list(chosen)}: {self.path.name} has {list(outputs)}"
                 )
             outputs = {name: outputs[name] for name in chosen}
-        steps, used = needed(list(self.steps(graph, {}, ())), outputs)
+        try:
+            steps, used = needed(list(self.steps(graph, {}, ())), outputs)
+        except (TypeError, UnicodeDecodeError):  # protobuf gives bytes for what is not UTF-8
+            raise self.damaged("a name is not text") from None
         self.check_support(steps, used)
         inputs = {
             each.name: self.port(each)
@@ -182,7 +185,7 @@ class _Reader:
         if attribute.name != "value":
             kind = attribute.name.removeprefix("value_").removesuffix("s")
             if kind not in _CONSTANT_TYPES:
-                raise ValueError(f"{self.path} has a Constant with {attribute.name}, not numbers")
+                raise self.damaged(f"a Constant holds {attribute.name}, and not dense numbers")
             value = self.onnx.numpy_helper.from_array(np.array(value, _CONSTANT_TYPES[kind]))
         self.tensors[name] = value
         self.written.add(name)
@@ -209,7 +212,7 @@ class _Reader:
     def check_support(self, steps: list[Step], used: set[str]) -> None:
         faults: dict[str, list[str]] = {}
         for step in steps:
-            if fault := _fault(step, used):
+            if (fault := _fault(step, used)) is not None:
                 faults.setdefault(fault, []).append(step.layer)
         if faults:
             raise NotImplementedError(

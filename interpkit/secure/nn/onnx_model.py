@@ -125,7 +125,7 @@ class OnnxModel(Module):
 
     def _gathered(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) == 1 and isinstance(args[0], Mapping):
-            args, kwargs = (), {**args[0], **kwargs}
+            return self._gathered((), {**args[0], **kwargs})
         given = dict(zip(self.inputs, args, strict=False), **kwargs)
         if given.keys() != self.inputs.keys() or len(args) + len(kwargs) != len(given):
             raise TypeError(

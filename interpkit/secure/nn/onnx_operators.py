@@ -51,10 +51,6 @@ def _ints(values: Any) -> list[int]:
     return [] if values is None else [int(each) for each in np.ravel(values)]
 
 
-def _off(value: Any) -> bool:
-    return not value
-
-
 # Arithmetic
 
 
@@ -254,7 +250,7 @@ operator("LogSoftmax")(_along_rows(_log_softmax))
 operator("standardize")(F.standardize)
 
 
-@operator("BatchNormalization", training_mode=_off)
+@operator("BatchNormalization")
 def _batch_norm(
     x: Any,
     scale: Any,
@@ -264,7 +260,11 @@ def _batch_norm(
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
+    *,
+    count: int,
 ) -> Any:
+    if training_mode or count > 1:  # how standardised weights are exported
+        mean = variance = None
     return F.batch_norm(x, mean, variance, scale, bias, epsilon)
 
 
