@@ -186,7 +186,8 @@ def encode(array: Array, scale: int) -> Array:
         return whole.view(np.uint64)
     real = array.astype(np.promote_types(array.dtype, np.float32), order="C")
     np.ldexp(real, scale, out=real)
-    return np.rint(real, out=real).astype(np.int64).view(np.uint64)
+    np.rint(real, out=real)
+    return real.astype(np.int64).view(np.uint64)
 
 
 def decode(ring: Array, scale: int, dtype: np.dtype[Any]) -> Array:

@@ -62,7 +62,7 @@ def plain_conv(
 ) -> Array:
     shape = conv_shape(x.shape, w.shape, stride, padding, dilation, groups)
     spans = [dilation[d] * (w.shape[2 + d] - 1) + 1 for d in (0, 1)]
-    windows = np.lib.stride_tricks.sliding_window_view(padded(x, padding), spans, (2, 3))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(padded(x, padding), spans, (2, 3))
     windows = windows[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
     patches = windows.transpose(0, 1, 4, 5, 2, 3).reshape(len(x), groups, w[0].size, -1)
     return np.asarray(w.reshape(groups, -1, w[0].size) @ patches).reshape(shape)

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from interpkit._kernels.pool cimport MAX_THREADS, default_threads, run_tasks
@@ -33,3 +33,4 @@ cdef inline uint64_t* words_of(cnp.ndarray array, ptrdiff_t count) except? NULL:
 include "gemm.pxi"
 include "planes.pxi"
 include "values.pxi"
+include "splines.pxi"

@@ -102,7 +102,8 @@ class Arithmetic(Circuit):
         return self.combine([*whole, (constant(offset, scale), 1)], scale)
 
     def total(self, x: Value, axes: Shape) -> Value:
-        return self.sum(*self.make_room([x], math.prod(x.shape[d] for d in axes)), axes)
+        (x,) = self.make_room([x], math.prod(x.shape[d] for d in axes))
+        return self.sum(x, axes)
 
     def times(self, x: Value, number: float) -> Value:
         return self.multiply(x, factor(np.asarray(float(number))))

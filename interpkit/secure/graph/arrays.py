@@ -18,7 +18,7 @@ from interpkit.secure.weights import frozen
 SUBSET: dict[Any, Callable[..., Any]] = {}
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 

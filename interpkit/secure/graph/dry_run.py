@@ -1,5 +1,6 @@
 """A job in plaintext fixed point, beside NumPy, to see each node's range and error."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from interpkit.secure.errors import RangeError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import Node, in_order, input_node
 from interpkit.secure.graph.ops import evaluate
-from interpkit.secure.graph.steps import LOCAL, Step, encode_owned
+from interpkit.secure.graph.steps import LOCAL, Step, Table, encode_owned
 from interpkit.secure.graph.tracing import leaves, nested
 from interpkit.secure.ring import word
 from interpkit.secure.spec import LIMIT, Array, as_array, decode, encode
@@ -78,6 +79,22 @@ def _residue(x: _Opened, bits: int, offset: int) -> Any:
     return np.subtract(x.masked(offset) & low, x.mask & low)
 
 
+def _spline(x: _Opened, pieces: Table, shift: int, detail: int) -> Array:
+    coefficients = np.moveaxis(pieces.array[x.truncated(shift) & 127], -1, 0)
+    powers = []
+    for masked in x.masked(0), x.mask:
+        fraction = _signed(np.left_shift(masked, word(64 - shift)) >> word(64 - detail))
+        powers.append([1 << detail, fraction])
+        for _ in coefficients[2:]:
+            powers[-1].append(powers[-1][-1] * fraction + (1 << detail - 1) >> detail)
+    terms = [
+        coefficient * (math.comb(j, i) * (-1) ** i * powers[0][j - i] * powers[1][i])
+        for j, coefficient in enumerate(coefficients)
+        for i in range(j + 1)
+    ]
+    return np.asarray(sum(terms)).view(np.uint64)
+
+
 def _guard(x: _Opened, limit: int, bits: int) -> None:
     if np.abs(x.value).max() > 1 << limit:
         raise RangeError(f"it needs an operand within ±{LIMIT:,}")
@@ -97,6 +114,7 @@ _MEANING: dict[str, Callable[..., Any]] = {
         np.uint64
     ),
     "residue": _residue,
+    "spline": _spline,
     "guard": _guard,
     "zero": _zero,
     "digest": lambda *checks: np.zeros((), np.uint64),

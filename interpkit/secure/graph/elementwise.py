@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,11 @@ from interpkit.secure.graph.ops import make
 _MAX_POWER = 1024
 
 
-def traces(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(rule: Callable[..., Any]) -> Callable[..., Any]:
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+def traces(*functions: Any) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
         SUBSET.update(dict.fromkeys(functions, rule))
         return rule
 

@@ -85,6 +85,12 @@ class Lowering:
         step = self.c.emit("encode", (), node.shape, node.owner, **params)
         return Value(step, scale, *ends, row_sum=ROW_SUM << scale if rows else None)
 
+    def tamed(self, operand: Node, activation: Node) -> Value:
+        """Guarded now, where that needs no opening of its own, if weights will need it later."""
+        value = self.value(operand)
+        too_large = value.bound[1] * self.demands.get(activation.key, 0) >= 2**25.5
+        return self.c.guard(value) if too_large else value
+
     def factor(self, node: Node, rows: Shape = ()) -> Value:
         """A node as an operand of a product."""
         if node.owner == "public":
@@ -146,19 +152,17 @@ def _clipped(self: Lowering, node: Node) -> Value | None:
         ends[inner.op], inner = end, x
     if not ends:
         return None
-    value = self.value(inner)
-    if "minimum" not in ends and value.bound[1] * self.demands.get(node.key, 0) >= 2**25.5:
-        value = self.c.guard(value)
+    value = self.value(inner) if "minimum" in ends else self.tamed(inner, node)
     return piecewise.clip(self.c, value, ends.get("maximum"), ends.get("minimum"))
 
 
 def _extreme(self: Lowering, node: Node, x: Node, y: Node) -> Value:
     if (clipped := _clipped(self, node)) is not None:
         return clipped
-    c = self.c
+    c, (p, q) = self.c, self.alike(x, y)
     if node.op == "maximum":
-        return piecewise.maximum(c, *self.alike(x, y))
-    return c.negate(piecewise.maximum(c, *map(c.negate, self.alike(x, y))))
+        return piecewise.maximum(c, p, q)
+    return c.negate(piecewise.maximum(c, c.negate(p), c.negate(q)))
 
 
 def _reduced_extreme(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
@@ -185,6 +189,17 @@ def _max_pool(self: Lowering, node: Node, x: Node, **geometry: Shape) -> Value:
 
 
 def _product(self: Lowering, node: Node, x: Node, y: Node, **attrs: Any) -> Value:
+    if (
+        node.op == "matmul"
+        and x.op == "softmax"
+        and x.owner == "shared"
+        and y.shape[-1] < x.shape[-1]
+    ):
+        # In attention there are fewer values to divide afterwards.
+        powers, inverse = approximations.softmax_factors(self.c, self.value(x.inputs[0]))
+        values = self.c.guard(self.factor(y))
+        mean = self.c.multiply(self.c.product("matmul", powers, values, node.shape), inverse)
+        return mean.within(-1.5 * values.largest - 1, 1.5 * values.largest + 1)
     summed = terms_of(node.op, x.shape, y.shape) > 1
     rows = [row_axes(node.op, side, len(each.shape)) * summed for side, each in enumerate((x, y))]
     operands = self.factor(x, rows[0]), self.factor(y, rows[1])
@@ -272,6 +287,10 @@ def _unary(function: Rule, *args: Any) -> Rule:
     return lambda self, node, x, **attrs: function(self.c, self.value(x), *args, **attrs)
 
 
+def _gate(*args: Any) -> Rule:
+    return lambda self, node, x: approximations.gate(self.c, self.tamed(x, node), *args)
+
+
 _RULES: dict[str, Rule] = {
     "input": _input,
     "add": lambda self, node, x, y: self.c.add(*self.alike(x, y)),
@@ -295,9 +314,9 @@ _RULES: dict[str, Rule] = {
         name: _unary(getattr(approximations, name))
         for name in ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "softmax", "standardize")
     },
-    "silu": _unary(approximations.gate, plain.silu, 15, 15),
-    "gelu": _unary(approximations.gate, plain.gelu, 4.75, 11),
-    "gelu_tanh": _unary(approximations.gate, plain.gelu_tanh, 4.75, 11),
+    "silu": _gate(plain.silu, 2, 3),
+    "gelu": _gate(plain.gelu, 3, 2),
+    "gelu_tanh": _gate(plain.gelu_tanh, 3, 2),
     "sum": _unary(Arithmetic.total),
     "mean": _mean,
     "max": _reduced_extreme,

@@ -1,9 +1,8 @@
 """Rewrites of a traced graph that give the same result for less."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-
-import numpy as np
 
 from interpkit.secure.graph.node import Node, in_order
 from interpkit.secure.graph.ops import make
@@ -24,6 +23,8 @@ class _Rewriter:
             return node
         if node.op == "max_pool":
             return self.pool_first(node) or node
+        if node.op == "matmul":
+            return self.absorb(*node.inputs) or node
         if node.op in ("multiply", "divide") and node.dtype.kind == "f":
             x, y = node.inputs
             for value, gain in [(x, y), (y, x)][: 1 + (node.op == "multiply")]:
@@ -43,6 +44,9 @@ class _Rewriter:
 
     def fold(self, op: str, x: Node, gain: Node) -> Node | None:
         """Move a gain for each output channel, as batch norm has, into a layer's weights."""
+        if self.alone(x, "reshape", "transpose") and math.prod(gain.shape) == 1:
+            folded = self.fold(op, x.inputs[0], make("reshape", gain, shape=()))
+            return folded and make(x.op, folded, **x.attrs)
         if self.alone(x, "add", "subtract"):
             side = int(x.inputs[0].owner != "shared")
             value, bias = x.inputs[side], x.inputs[1 - side]
@@ -56,17 +60,33 @@ class _Rewriter:
         data, weights = x.inputs
         channel = len(x.shape) - 1 if x.op == "matmul" else 1
         sides = (1,) * (len(x.shape) - len(gain.shape)) + gain.shape
-        if not _together(weights, gain) or np.prod(sides) != sides[channel]:
+        if not _together(weights, gain) or math.prod(sides) != sides[channel]:
             return None
         if x.op == "conv_transpose" and x.attrs["groups"] > 1:
             return None
         shape = {"matmul": (-1,), "conv": (-1, 1, 1, 1), "conv_transpose": (-1, 1, 1)}[x.op]
         return make(x.op, data, make(op, weights, make("reshape", gain, shape=shape)), **x.attrs)
 
+    def absorb(self, x: Node, weights: Node) -> Node | None:
+        """Move layer norm's gain and bias into the weights that follow it."""
+        if x.op not in ("add", "multiply") or len(weights.shape) != 2:
+            return None
+        value, row = sorted(x.inputs, key=lambda each: each.owner != "shared")
+        if not _together(weights, row) or row.shape != x.shape[-1:] or value.shape != x.shape:
+            return None
+        if x.op == "add":
+            product = self.absorb(value, weights)
+            bias = make("matmul", make("reshape", row, shape=(1, -1)), weights)
+            return product and make("add", product, bias)
+        if value.op != "standardize":
+            return None
+        return make("matmul", value, make("multiply", weights, make("reshape", row, shape=(-1, 1))))
+
 
 def _together(weights: Node, gain: Node) -> bool:
     """Whether one party can combine them, or anyone can."""
-    return weights.fixed and weights.owner != "shared" and gain.owner in ("public", weights.owner)
+    clear = weights.fixed and gain.fixed and weights.owner != "shared"
+    return clear and gain.owner in ("public", weights.owner)
 
 
 def optimise(roots: Sequence[Node]) -> list[Node]:

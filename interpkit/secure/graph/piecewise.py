@@ -15,13 +15,16 @@ from interpkit.secure.spec import Array
 class Pieces:
     """A value truncated to `scale`, and compared with rising cuts, all from one opening.
 
-    The cuts are integers at that scale.
+    The cuts are integers at that scale. If `coarse`, only `reaches` and `table` may be used.
     """
 
-    def __init__(self, c: Arithmetic, x: Value, scale: int, cuts: Sequence[int]) -> None:
+    def __init__(
+        self, c: Arithmetic, x: Value, scale: int, cuts: Sequence[int], *, coarse: bool = False
+    ) -> None:
         x = c.raised(x, scale)
-        if x.scale - scale > MAX_SHIFT or x.public is not None or x.owner:
-            x = c.truncate(x, scale if x.public is not None or x.owner else scale + MAX_SHIFT)
+        if x.public is not None or x.owner:
+            x = c.truncate(x, scale)
+        x = c.truncate(x, scale + (60 if coarse else MAX_SHIFT))
         self.c, self.x, self.scale, self.cuts = c, x, scale, list(cuts)
         self.shift = x.scale - scale
         self.low, self.high = x.low >> self.shift, -(-x.high >> self.shift)
@@ -76,7 +79,7 @@ class Pieces:
 
 
 def cut_at(number: float, scale: int) -> int:
-    return round(number * 2**scale)
+    return round(math.ldexp(number, scale))
 
 
 def working_scale(x: Value, *cuts: float) -> int:
@@ -87,11 +90,19 @@ def working_scale(x: Value, *cuts: float) -> int:
     return scale
 
 
-def negate_bit(c: Arithmetic, bit: Value) -> Value:
-    result = c.combine([(constant(1, 0), 1), (bit, -1)], 0)
-    if bit.bits is None:
+def bit_difference(c: Arithmetic, x: Value, y: Value) -> Value:
+    """x - y, for bits of one shape where y implies x."""
+    result = c.combine([(x, 1), (y, -1)], 0, (max(x.low - y.high, 0), x.high - y.low))
+    secret = [bit for bit in (x, y) if bit.low != bit.high]
+    terms = [bit.bits for bit in secret if bit.bits]
+    if not terms or len(terms) < len(secret):
         return result
-    return replace(result, bits=c.emit("flip", [bit.bits], bit.shape, bit.bits.holders | {"a"}))
+    holders = frozenset("a").union(*(term.holders for term in terms))
+    return replace(result, bits=c.emit("xor", terms, result.shape, holders, flip=x.low == 1))
+
+
+def negate_bit(c: Arithmetic, bit: Value) -> Value:
+    return bit_difference(c, constant(1, 0), bit)
 
 
 def at_least(c: Arithmetic, x: Value, y: Value) -> Value:
@@ -135,9 +146,8 @@ def maximum(c: Arithmetic, x: Value, y: Value, scale: int | None = None) -> Valu
     x, y = c.make_room([x, y])
     gap = c.subtract(x, y)
     scale = min(usual_scale(gap) if scale is None else scale, gap.scale)
-    scale = max(scale, gap.scale - MAX_SHIFT)
-    result = where(c, Pieces(c, gap, scale, [0]).reaches(0), x, y)
-    slack = 0 if gap.fraction <= scale else 1 << gap.scale - scale
+    result = where(c, Pieces(c, gap, scale, [0], coarse=True).reaches(0), x, y)
+    slack = 0 if gap.fraction <= scale else 2 << gap.scale - scale
     return result.between(max(v.low << gap.scale - v.scale for v in (x, y)) - slack, result.high)
 
 

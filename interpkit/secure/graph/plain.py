@@ -14,19 +14,19 @@ def erf(x: Array) -> Array:
     return np.asarray(_erf(x), x.dtype)
 
 
-def sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Any:
     return (1 + np.tanh(x / 2)) / 2
 
 
-def silu(x: Array) -> Array:
+def silu(x: Array) -> Any:
     return x * sigmoid(x)
 
 
-def gelu(x: Array) -> Array:
+def gelu(x: Array) -> Any:
     return x * (1 + erf(x / math.sqrt(2))) / 2
 
 
-def gelu_tanh(x: Array) -> Array:
+def gelu_tanh(x: Array) -> Any:
     return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
 
 
@@ -40,6 +40,6 @@ def standardize(x: Array, eps: float) -> Any:
     return centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + eps)
 
 
-def sliced(x: Array, starts: Shape, steps: Shape, shape: Shape) -> Array:
+def sliced(x: Any, starts: Shape, steps: Shape, shape: Shape) -> Any:
     x = x[(*(slice(start, None, step) for start, step in zip(starts, steps, strict=True)), ...)]
     return x[(*(slice(side) for side in shape), ...)]

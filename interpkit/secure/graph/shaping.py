@@ -65,6 +65,7 @@ def _transposing(function: Any) -> None:
         return _view(a, "transpose", axes=function(probe, *args, **kwargs).shape)
 
 
+_function: Any
 for _function in (np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
     _reshaping(_function)
 for _function in (np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose):

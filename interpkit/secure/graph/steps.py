@@ -108,9 +108,12 @@ def _residue(step: Step, terms: Any, role: str, threads: int) -> Any:
     return np.add(terms[0], word(step.params["offset"])) & mask
 
 
-def _flip(step: Step, terms: Terms, role: str, threads: int) -> Any:
-    bits = np.zeros(step.shape, np.uint8) if terms[0] is None else terms[0]
-    return bits ^ 1 if role == "a" else bits
+def _xor(step: Step, terms: Terms, role: str, threads: int) -> Array:
+    bits = np.full(step.shape, step.params["flip"] and role == "a", np.uint8)
+    for term in terms:
+        if term is not None:
+            bits ^= term
+    return bits
 
 
 def _digest(step: Step, terms: Any, role: str, threads: int) -> Array:
@@ -134,7 +137,7 @@ LOCAL: dict[str, Callable[[Step, Any, str, int], Any]] = {
     "narrow": _narrow,
     "residue": _residue,
     "low_bit": lambda step, terms, *_: np.asarray(terms[0]).astype(np.uint8) & 1,
-    "flip": _flip,
+    "xor": _xor,
     "zero": _zero,
     "digest": _digest,
 }

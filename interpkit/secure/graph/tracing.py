@@ -128,7 +128,7 @@ def trace(
       operations: 1 matmul
     """
     inputs = _inputs(a, b)
-    arguments = {name: {} for given in (a, b) for name in given or {}} | nested(
+    arguments: dict[str, Any] = {name: {} for given in (a, b) for name in given or {}} | nested(
         {(source.name, source.entry): SecretArray(input_node(source)) for source in inputs}
     )
     try:

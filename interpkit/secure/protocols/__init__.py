@@ -18,6 +18,7 @@ from interpkit.secure.protocols import (
     reveal,
     select,
     settle,
+    spline,
     truncate,
 )
 
@@ -33,5 +34,6 @@ PROTOCOLS: dict[str, ModuleType] = {
     "reveal": reveal,
     "select": select,
     "settle": settle,
+    "spline": spline,
     "truncate": truncate,
 }

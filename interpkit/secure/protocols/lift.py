@@ -27,10 +27,11 @@ def packed_size(step: Step) -> int:
 
 def open_bits(me: Party, step: Step, bits: Array | None) -> Rounds:
     """e, a byte for each bit."""
-    sent = np.packbits(flat(bits, step.shape, np.uint8))
+    sent: Array = np.packbits(flat(bits, step.shape, np.uint8))
     sent ^= me.random.draw(len(sent), np.uint8)
     received = yield from swap(sent)
-    return np.unpackbits(sent ^ received, count=step.size)
+    received ^= sent
+    return np.unpackbits(received, count=step.size)
 
 
 def flips(me: Dealer, step: Step, bits: Array | None) -> Rounds:

@@ -82,14 +82,18 @@ class Dealer(Role):
     def b(self) -> Stream:
         return self._stream("b")
 
-    def deal(self, *secrets: Array, xor: bool = False) -> None:
-        """Share flat arrays, and overwrite them. One party draws its share, the other is sent it."""
+    def deal(self, *secrets: Array, xor: bool = False) -> str:
+        """Share flat arrays. One party draws its shares, and the other is sent its own.
+
+        Returns that receiver, whose shares are left in the arrays.
+        """
         receiver = self._next_receiver()
         stream = self.b if receiver == "a" else self.a
         for secret in secrets:
             pad = stream.draw(secret.size, secret.dtype)
             (np.bitwise_xor if xor else np.subtract)(secret, pad, out=secret)
         self.network.exchange(receiver, [secret for secret in secrets if secret.size])
+        return receiver
 
 
 def chunks(count: int) -> Iterator[slice]:

@@ -1,0 +1,142 @@
+"""Time secure mode beside CrypTen and SPU, in one run. docs/speed.md gives the method."""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import peers
+import secure_cases
+from harness import machine, verdict
+from secure_cases import MODELS, RESIZES, SIDE
+from three_roles import Figures, measure
+
+import interpkit as ik
+from interpkit import secure
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "secure"))
+
+CASES = (*secure_cases.CASES, "vit")
+SPEED_TARGETS = {
+    "linear": 5,
+    "cubic": 5,
+    "relu": 8,
+    "matmul": 2,
+    "batched-matmul": 1.5,
+    "resnet18": 10,
+    "resnet50": 8,
+    "vit-block": 8,
+}
+# The most bytes, rounds and bytes of memory in a role.
+LIMITS = {
+    "resnet18": (250e6, 150, 600e6),
+    "resnet50": (950e6, 350, 1.2e9),
+    "vit": (None, None, 3e9),
+}
+# How many times fewer bytes than which peers.
+BYTE_TARGETS = {"relu": (1.5, ("crypten", "spu")), "vit-block": (2, ("spu",))}
+
+
+def _small(case: str, repeats: int, declared: tuple | None = None) -> tuple[Figures, float]:
+    """From Shares to Shares, and the error."""
+    pairs = [secure.split(array, range=declared) for array in secure_cases.inputs(case)]
+    a, b = (dict(zip("xy", shares, strict=False)) for shares in zip(*pairs, strict=True))
+
+    def job(x, y=None):
+        if case in RESIZES:
+            return ik.resize(x, (SIDE, SIDE), method=case)
+        return np.maximum(x, 0) if case == "relu" else x @ y
+
+    figures = measure(secure.trace(job, a, b, reveal_to=None), a, b, repeats)
+    return figures, np.abs(secure.combine(*figures.values) - secure_cases.reference(case)).max()
+
+
+def _model(case: str, repeats: int, batch: int = 1, slow: bool = False) -> tuple[Figures, float]:
+    """From the Shares of an input, with b's weights, to a."""
+    import pretrained
+
+    from interpkit.secure import nn
+
+    model = nn.load_onnx(pretrained.onnx_path(case))
+    x = pretrained.inputs(case)[1 : 1 + batch]
+    halves = secure.split(x)
+    a, b = {"x": halves[0]}, {"x": halves[1], "weights": model.weights}
+    graph = secure.trace(lambda x, weights: model(x, weights=weights), a, b, reveal_to="a")
+    figures = measure(graph, a, b, repeats, slow)
+    return figures, np.abs(figures.values[0] - model(x)).max()
+
+
+def _row(name: str, seconds: float, size: float, rounds: int | None, error: float) -> str:
+    return (
+        f"  {name:22} {1e3 * seconds:10.2f} ms {size / 1e6:9.1f} MB "
+        f"{'' if rounds is None else rounds:>5} rounds   error {error:.1e}"
+    )
+
+
+def _ours(name: str, figures: Figures, error: float) -> int:
+    cost = figures.cost
+    size = cost.online_bytes + cost.dealer_bytes
+    print(_row(name, figures.seconds, size, cost.rounds, error), flush=True)
+    return size
+
+
+def _limit(name: str, found: float, most: float | None, unit: float = 1) -> str:
+    target = "" if most is None else f" (at most {most / unit:g}{', MISSED' * (found > most)})"
+    return f"{found / unit:.0f} {name}{target}"
+
+
+def _compare(case: str, options: argparse.Namespace) -> None:
+    print(case)
+    heavy = case in (*MODELS, "vit")
+    run = (
+        partial(_model, case, options.model_repeats)
+        if heavy
+        else partial(_small, case, options.repeats)
+    )
+    figures, error = run()
+    size = _ours("interpkit", figures, error)
+    if "matmul" in case:
+        _ours("  with range=(-1, 1)", *run((-1, 1)))
+    if heavy:
+        most_bytes, most_rounds, most_memory = LIMITS.get(case, (None,) * 3)
+        cost = figures.cost
+        print(
+            f"    {_limit('MB', size, most_bytes, 1e6)}; {_limit('rounds', cost.rounds, most_rounds)}; "
+            f"{_limit('MB of memory', figures.peak, most_memory, 1e6)}; "
+            f"set-up {cost.setup_seconds:.2f} s, {cost.setup_bytes / 1e6:.0f} MB"
+        )
+    if case.startswith("resnet") and not options.quick:
+        _ours("  a batch of 8", *run(batch=8))
+        _ours("  40 ms, 400 Mbit/s", *_model(case, 1, slow=True))
+    rows = {}
+    for peer in options.peers if case in SPEED_TARGETS else ():
+        row = peers.measure(peer, [case], 1 if heavy else min(options.repeats, 9))[case]
+        if "failed" in row:
+            print(f"  {peer} failed: {row['failed']}")
+            continue
+        rows[peer] = row
+        print(_row(peer, row["seconds"], row["bytes"], row["rounds"], row["error"]), flush=True)
+    if rows:
+        best = min(row["seconds"] for row in rows.values())
+        print(f"    time: {verdict(best / figures.seconds, SPEED_TARGETS[case])}")
+    target, rivals = BYTE_TARGETS.get(case, (1, ()))
+    if sizes := [rows[peer]["bytes"] for peer in rivals if peer in rows]:
+        print(f"    fewer bytes: {verdict(min(sizes) / size, target)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", choices=CASES, nargs="+", default=CASES)
+    parser.add_argument("--peers", choices=peers.RECIPES, nargs="*", default=list(peers.RECIPES))
+    parser.add_argument("--repeats", type=int, default=21, help="timed jobs of a small case")
+    parser.add_argument("--model-repeats", type=int, default=5, help="timed jobs of a model")
+    parser.add_argument("--quick", action="store_true", help="skip the batch and the slow link")
+    options = parser.parse_args()
+    print(machine())
+    for case in options.cases:
+        _compare(case, options)
+
+
+if __name__ == "__main__":
+    main()
