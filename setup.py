@@ -27,6 +27,8 @@ ISAS = {
     "portable": (None, []),
 }
 
+NUMPY_MACROS = ["NPY_NO_DEPRECATED_API", "NPY_TARGET_VERSION"]
+
 # INTERPKIT_DEBUG=1 restores Cython's bounds checks and builds with AddressSanitizer.
 DEBUG = os.environ.get("INTERPKIT_DEBUG") == "1"
 SANITIZE = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"] if DEBUG else []
@@ -49,7 +51,7 @@ def extensions() -> list[Extension]:
                 [str(source)],
                 include_dirs=[str(KERNELS), numpy.get_include()],
                 depends=[str(header) for header in KERNELS.glob("*.h")],
-                define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+                define_macros=[(name, "NPY_2_0_API_VERSION") for name in NUMPY_MACROS],
                 extra_compile_args=flags + SANITIZE,
                 extra_link_args=["-pthread", *SANITIZE],
             )

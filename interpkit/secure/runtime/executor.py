@@ -13,6 +13,7 @@ from interpkit.secure.graph.steps import LOCAL, Step
 from interpkit.secure.net import Network
 from interpkit.secure.protocols import PROTOCOLS
 from interpkit.secure.protocols.roles import Dealer, Party, Rounds
+from interpkit.secure.runtime.recycler import Recycler
 from interpkit.secure.runtime.schedule import Schedule, online_schedule, setup_schedule
 from interpkit.secure.spec import Array
 
@@ -36,7 +37,7 @@ class Executor:
 
     def __init__(self, network: Network, threads: int) -> None:
         self.network, self.threads = network, threads
-        self.role = network.role
+        self.role, self._recycler = network.role, Recycler()
         self._kept: dict[str, OrderedDict[str, Data]] = {"a": OrderedDict(), "b": OrderedDict()}
 
     def lacking(self, program: Program, owner: str, version: str) -> list[Step]:
@@ -65,12 +66,12 @@ class Executor:
 
     def run(self, tasks: Sequence[Task], seeds: Mapping[str, bytes]) -> None:
         """Run the tasks in the same rounds. Their results are left in their data."""
-        self._drive(
-            [
-                self._rounds(online_schedule(task.program), task.data, seeds, f"{number} online")
-                for number, task in enumerate(tasks)
-            ]
-        )
+        runs = [
+            self._rounds(online_schedule(task.program), task.data, seeds, f"{number} online")
+            for number, task in enumerate(tasks)
+        ]
+        with self._recycler:
+            self._drive(runs)
 
     def _drive(self, runs: Sequence[Iterator[Messages]]) -> None:
         while messages := [message for run in runs for message in next(run, [])]:
