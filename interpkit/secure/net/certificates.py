@@ -6,6 +6,7 @@ import secrets
 import ssl
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from cryptography import x509
@@ -17,6 +18,7 @@ from interpkit._files import StrPath, atomic_write
 from interpkit.secure.errors import FormatError
 
 DAYS = 730
+CLIENT = "client"  # the role that every client's certificate is made for
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Certificate:
             path.absolute(), str(name.value), parsed.fingerprint(hashes.SHA256()).hex(), parsed
         )
 
-    @property
+    @cached_property
     def der(self) -> bytes:
         return self.parsed.public_bytes(serialization.Encoding.DER)
 
@@ -72,7 +74,9 @@ def generate_key(folder: StrPath, name: str, days: int = DAYS) -> Certificate:
     key_path, path = key_files(folder, name)
     refuse_existing([key_path, path])
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    # OpenSSL finds a trusted certificate by its subject, so no two clients may have the same.
+    fields = {x509.NameOID.COMMON_NAME: name, x509.NameOID.SERIAL_NUMBER: secrets.token_hex(16)}
+    subject = x509.Name([x509.NameAttribute(*each) for each in fields.items()])
     now = datetime.datetime.now(datetime.UTC)
     certificate = (
         x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())

@@ -27,6 +27,7 @@ from interpkit.secure.net.network import ROLES
 VERSION = 1
 TIMEOUT = 30.0
 PORTS = {"a": 7461, "b": 7462, "dealer": 7463}
+CLIENT_PORTS = {"a": 7471, "b": 7472}
 FILE_NAME = "cluster.toml"
 
 _ADDRESS = re.compile(r"(?:\[(?P<six>[\w:.%]+)\]|(?P<host>[\w.-]+))(?::(?P<port>.*))?", re.ASCII)
@@ -60,6 +61,8 @@ class Member:
     address: Address  # what the others dial
     listen: Address  # what the role itself binds
     certificate: Certificate
+    clients: Address | None = None  # the same two for a party's clients, when it serves a model
+    clients_listen: Address | None = None
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,13 @@ class Cluster:
     def certificates(self) -> dict[str, Certificate]:
         return {role: member.certificate for role, member in self.members.items()}
 
+    def key(self, role: str, given: StrPath | None) -> Path:
+        """A role's key is beside the cluster file, unless given."""
+        return key_files(self.path.parent, role)[0] if given is None else Path(given)
+
     def context(self, role: str, key: StrPath | None, *, server: bool) -> ssl.SSLContext:
-        """The TLS settings of `role`, whose key is beside the cluster file unless given."""
-        key = key_files(self.path.parent, role)[0] if key is None else key
-        certificates = self.certificates
+        """The TLS settings of `role` towards the other two."""
+        key, certificates = self.key(role, key), self.certificates
         return tls_context(certificates[role], key, certificates.values(), server=server)
 
 
@@ -149,8 +155,11 @@ def _text(
     timeout: float,
 ) -> str:
     addresses = addresses or {}
-    _check_keys({**certificates, **addresses}, ROLES, "among the roles")
-    parsed = {role: Address.parse(addresses.get(role, "127.0.0.1"), PORTS[role]) for role in ROLES}
+    doors = {f"{role}_clients": port for role, port in CLIENT_PORTS.items()}
+    _check_keys(certificates, ROLES, "among the roles")
+    _check_keys(addresses, (*ROLES, *doors), "among the addresses")
+    ports = PORTS | {name: port for name, port in doors.items() if name in addresses}
+    parsed = {name: Address.parse(addresses.get(name, "127.0.0.1"), ports[name]) for name in ports}
     _check_distinct(parsed, "address")
     lines = [f"version = {VERSION}", f"timeout = {check_timeout(timeout):g}  # seconds"]
     for role in ROLES:
@@ -159,6 +168,8 @@ def _text(
             Path(file).parent.resolve() / Path(file).name, path.parent.resolve()
         )
         lines += ["", f"[{role}]", f'address = "{parsed[role]}"']
+        if door := parsed.get(f"{role}_clients"):
+            lines += [f'clients = "{door}"']
         lines += [f"certificate = {json.dumps(relative, ensure_ascii=False)}"]
     return "\n".join(lines) + "\n"
 
@@ -189,17 +200,25 @@ def _check_keys(table: Mapping[str, object], known: Collection[str], where: str)
             raise FormatError(f"unknown key {key!r} {where}: expected {', '.join(known)}")
 
 
+def _addresses(
+    table: Mapping[str, object], dialled: str, bound: str, port: int
+) -> tuple[Address, Address]:
+    address = Address.parse(table.get(dialled, "127.0.0.1"), port)
+    return address, Address.parse(table.get(bound, str(address)), address.port)
+
+
 def _member(table: object, role: str, folder: Path) -> Member:
     if not isinstance(table, dict):
         raise FormatError(f"the table [{role}] is missing")
-    _check_keys(table, ("address", "listen", "certificate"), f"in [{role}]")
+    serving = ("clients", "clients_listen") if role in CLIENT_PORTS else ()
+    _check_keys(table, ("address", "listen", "certificate", *serving), f"in [{role}]")
     file = table.get("certificate")
     if not isinstance(file, str):
         raise FormatError(f'[{role}] needs a line such as `certificate = "{role}.crt"`')
     try:
-        address = Address.parse(table.get("address", "127.0.0.1"), PORTS[role])
-        listen = Address.parse(table.get("listen", str(address)), address.port)
-        return Member(address, listen, Certificate.load(folder / file))
+        own = _addresses(table, "address", "listen", PORTS[role])
+        door = _addresses(table, "clients", "clients_listen", CLIENT_PORTS[role]) if serving else ()
+        return Member(*own, Certificate.load(folder / file), *door)
     except OSError as error:
         raise FormatError(f"in [{role}], cannot read {folder / file}: {error.strerror}") from None
     except ValueError as error:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from interpkit.secure.errors import PeerError, PeerTimeoutError
-from interpkit.secure.net.cluster import Cluster
+from interpkit.secure.net.cluster import Address, Cluster
 from interpkit.secure.net.faults import named
 from interpkit.secure.net.greeting import (
     START,
@@ -25,6 +25,11 @@ from interpkit.secure.net.link import Link, describe, wait
 TICK = 0.1  # seconds between checks for a reason to stop waiting
 
 T = TypeVar("T")
+
+
+def unreachable(peer: str, address: Address, error: OSError) -> PeerError:
+    kind = PeerTimeoutError if isinstance(error, TimeoutError) else PeerError
+    return kind(peer, f"cannot connect to {named(peer)} at {address}: {describe(error)}")
 
 
 @dataclass(repr=False)
@@ -49,8 +54,7 @@ class Dialler:
                 # The other party gave up first, and its notice holds no address.
                 raise type(error)(peer, f"{error} ({address}: {reason})") from None
             except (RefusedError, ssl.SSLError) as error:
-                message = f"cannot connect to {named(peer)} at {address}: {describe(error)}"
-                raise PeerError(peer, message) from None
+                raise unreachable(peer, address, error) from None
             except OSError as error:
                 reason = describe(error)
             time.sleep(pause)
@@ -59,19 +63,26 @@ class Dialler:
             peer, f"{named(peer)} did not answer at {address} within {self.timeout:g} s ({reason})"
         )
 
+    def connect(self, peer: str, address: Address, greeting: Greeting) -> Greeted:
+        """One connection, in one attempt."""
+        # Short enough that a host's second address gets its turn.
+        seconds = max(min(self.deadline - time.monotonic(), 5), 0.01)
+        with ExitStack() as undo:
+            sock = undo.enter_context(socket.create_connection(address, seconds))
+            if sock.getsockname() == sock.getpeername():  # TCP allows it on a free local port
+                raise ConnectionRefusedError("Connection refused")
+            link = Link(sock, self.context, server=False)
+            greeted = self._finish(link, self._greet(link, peer, greeting), "its handshake stalled")
+            undo.pop_all()
+            return greeted
+
     def _attempt(self, peer: str, session: bytes) -> Pair:
         with ExitStack() as undo:
             pair = {}
             for purpose in (Purpose.DATA, Purpose.PULSE):
-                # Short enough that a host's second address gets its turn.
-                seconds = max(min(self.deadline - time.monotonic(), 5), 0.01)
-                sock = socket.create_connection(self.cluster.members[peer].address, seconds)
-                undo.enter_context(sock)
-                if sock.getsockname() == sock.getpeername():  # TCP allows it on a free local port
-                    raise ConnectionRefusedError("Connection refused")
-                link = Link(sock, self.context, server=False)
-                steps = self._greet(link, peer, Greeting(purpose, session, self.timeout))
-                pair[purpose] = self._finish(link, steps, "its handshake stalled")
+                greeting = Greeting(purpose, session, self.timeout)
+                pair[purpose] = self.connect(peer, self.cluster.members[peer].address, greeting)
+                undo.enter_context(pair[purpose].link.socket)
             link = pair[Purpose.DATA].link
             if self._finish(link, link.expect(len(START)), "it never began the session") != START:
                 raise RefusedError("its greeting is malformed")

@@ -71,4 +71,4 @@ def corrupted(peer: str) -> PeerError:
 
 def named(role: str) -> str:
     """A role as it reads in a sentence, where a bare "a" would pass for an article."""
-    return "the dealer" if role == "dealer" else f"party {role}"
+    return {"a": "party a", "b": "party b", "dealer": "the dealer"}.get(role, role)

@@ -41,6 +41,11 @@ class Link:
         return self._held < len(self._ring) and not self.ended
 
     @property
+    def buffered(self) -> bool:
+        """Whether a read may find something that the socket no longer shows."""
+        return bool(self._held or self._incoming.pending or self._tls.pending())
+
+    @property
     def events(self) -> int:
         """What to wait for during a handshake or a greeting."""
         return select.POLLIN | (select.POLLOUT if self.unsent else 0)
@@ -172,6 +177,12 @@ def wait(wanted: Iterable[tuple[socket.socket, int]], seconds: float) -> dict[in
     return dict(poll.poll(max(seconds, 0) * 1000))
 
 
+def rejected(error: OSError) -> bool:
+    """Whether the other end refused this one's certificate."""
+    reason = str(error.reason) if isinstance(error, ssl.SSLError) else ""
+    return "ALERT" in reason and any(word in reason for word in ("CERTIFICATE", "_CA", "DECRYPT"))
+
+
 def describe(error: OSError) -> str:
     """Why a connection failed, in words that are not the peer's."""
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -180,7 +191,7 @@ def describe(error: OSError) -> str:
         return "its certificate is not in the cluster file"
     if isinstance(error, ssl.SSLError):
         reason = str(error.reason).lower().replace("_", " ")
-        if "alert" in reason and any(word in reason for word in ("certificate", " ca", "decrypt")):
+        if rejected(error):
             return f"it does not accept this role's certificate; compare cluster files ({reason})"
         return f"TLS failed ({reason})"
     return error.strerror or str(error)
