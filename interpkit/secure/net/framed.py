@@ -4,6 +4,7 @@ import os
 import threading
 from abc import abstractmethod
 from collections import deque
+from copy import copy
 
 from interpkit.secure.errors import PeerError, SecureError
 from interpkit.secure.net.faults import Departures, Notice, PeerLeftError, named
@@ -71,13 +72,13 @@ class FramedNetwork(Network):
         with self._busy:
             self._check_open()
             if self._broken:
-                raise self._broken
+                raise copy(self._broken)
             try:
                 self._transfer(peer, views, reader, patient)
             except PeerLeftError:
                 raise  # the other peer can still be reached
             except PeerError as error:
-                self._broken = error
+                self._broken = copy(error)  # its frames would keep a job's memory, in a cycle
                 raise
             except BaseException:
                 self._broken = PeerError(self.role, f"{named(self.role)} was interrupted")
@@ -92,7 +93,7 @@ class FramedNetwork(Network):
         error = self._departures.blame(peer)
         if reader and reader.received and reader.views and not self._departures.failure:
             return reader.truncated()
-        return error or PeerError(peer, f"{named(peer)} closed its connection")
+        return copy(error) or PeerError(peer, f"{named(peer)} closed its connection")
 
     @abstractmethod
     def _transfer(self, peer: str, views: Views, reader: FrameReader | None, patient: bool) -> None:

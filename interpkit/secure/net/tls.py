@@ -5,6 +5,7 @@ import socket
 import ssl
 import time
 from contextlib import suppress
+from copy import copy
 
 from interpkit.secure.errors import PeerError, PeerTimeoutError
 from interpkit.secure.net.faults import Fault, Notice, corrupted, named
@@ -36,7 +37,7 @@ class TlsNetwork(FramedNetwork):
     def check(self) -> None:
         """Raise if any role is known to have failed."""
         if self._departures.failure:
-            raise self._departures.failure
+            raise copy(self._departures.failure)
 
     def _report(self, peer: str, error: PeerError) -> None:
         self._departures.record(peer, error)
@@ -85,7 +86,7 @@ class TlsNetwork(FramedNetwork):
             on_its_way = reading and peer in self._departures.left
             grace = self._departures.failed_at + GRACE - time.monotonic()
             if not on_its_way or isinstance(failure, TimeoutError) or grace <= 0:
-                raise failure
+                raise copy(failure)
             return grace
         begun = reader is not None and reader.received > 0
         if not reading or (patient and not begun and peer not in self._departures.left):
