@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from interpkit.secure.errors import FormatError
-from interpkit.secure.spec import Array, checked_dtype
+from interpkit.secure.spec import Array, dtype_named
 
 _START = struct.Struct("<16sII")
 _MAX_HEADER = 64 << 20
@@ -59,7 +59,7 @@ def unpack(kind: str, version: int, data: bytes, name: str) -> Iterator[tuple[An
         header, table = json.loads(bytes(body[_START.size : at]))
         arrays = []
         for dtype_name, shape in table:
-            dtype = checked_dtype(text_of(dtype_name))
+            dtype = dtype_named(dtype_name)
             size = math.prod(map(count_of, shape)) * dtype.itemsize
             array = np.frombuffer(bytes(body[at : at + size]), dtype).reshape(shape)
             arrays.append(array.view(np.uint8) != 0 if dtype.kind == "b" else array)

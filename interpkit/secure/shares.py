@@ -28,7 +28,7 @@ from interpkit.secure.spec import (
     scaled,
     split_encoding,
 )
-from interpkit.secure.taps import Taps, read_options, share_bits, write_options
+from interpkit.secure.taps import Taps, least_bits, read_options, share_bits, write_options
 
 _VERSION = 1
 ORIGIN_SIZE = 16
@@ -99,7 +99,7 @@ class Share:
         header = {
             "side": self.side,
             "origin": self.origin.hex(),
-            "spec": (self.shape, self.dtype.name, self.spec.range),
+            "spec": self.spec.fields(),
             "encoding": astuple(self.encoding),
             "key": self.key and self.key.hex(),
             "seed": self.seed and self.seed.hex(),
@@ -111,7 +111,7 @@ class Share:
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the data") -> "Share":
         with container.unpack("share", _VERSION, data, name) as (header, arrays):
-            spec = Spec(*header["spec"])
+            spec = Spec.from_fields(header["spec"])
             seed, key = (
                 None if header[p] is None else seed_from(header[p]) for p in ("seed", "key")
             )
@@ -187,7 +187,7 @@ class _Plan:
 def _plan(spec: Spec, encoding: Encoding, options: str) -> _Plan:
     recipe = read_options(spec.shape, spec.dtype, options)
     low, high = scaled(recipe.with_fill(spec.range), encoding.scale)
-    bits = share_bits(recipe.axes, (low, high))
+    bits = share_bits(recipe.axes, (low, high), least_bits(spec.dtype, max(map(abs, spec.range))))
     if bits is None:
         raise ValueError(
             f"resizing {len(recipe.axes)} axes of values up to {max(map(abs, spec.range)):g} "

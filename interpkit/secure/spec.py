@@ -23,6 +23,10 @@ ROOM = 1 << 62  # every value in the ring is proven smaller than this
 MAX_VALUES = 1 << 31
 MAX_DIMS = 32
 
+_DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(name) for name in (np.dtype(code).name for code in "?bBhHiIqQefd")
+}
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -78,6 +82,15 @@ class Spec:
     def __repr__(self) -> str:
         return f"Spec({self.shape}, {self.dtype.name!r}, range={self.range})"
 
+    def fields(self) -> tuple[Any, ...]:
+        """For a file."""
+        return self.shape, self.dtype.name, self.range
+
+    @classmethod
+    def from_fields(cls, fields: Sequence[Any]) -> "Spec":
+        shape, name, bound = fields
+        return cls(shape, dtype_named(name), bound)
+
     def check(self, array: Array, name: str, *, ranged: bool = True) -> None:
         """Refuse an array that this does not describe. Messages hold none of its values."""
         if array.shape != self.shape or array.dtype.newbyteorder("=") != self.dtype:
@@ -126,6 +139,13 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
             f"dtype {found} cannot be secret; use bool, or an integer or float of up to 64 bits"
         )
     return np.dtype(found.name)
+
+
+def dtype_named(name: Any) -> np.dtype[Any]:
+    """From a file, whose text must not reach NumPy's own parser."""
+    if name not in _DTYPES:
+        raise TypeError("a dtype is unknown")
+    return _DTYPES[name]
 
 
 def dtype_range(dtype: np.dtype[Any]) -> Range:

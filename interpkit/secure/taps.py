@@ -17,7 +17,6 @@ from interpkit._ring_resize import RingResize
 from interpkit.secure.spec import Array, Range, Shape, dtype_range
 
 MOST_BITS = 24  # of a real weight, as in float32
-LEAST_BITS = 12
 
 _MAX_SIDE = 1 << 24
 
@@ -107,13 +106,18 @@ class Recipe:
         return empty
 
 
-def share_bits(axes: Sequence[Axis], bound: tuple[int, int]) -> list[int] | None:
-    """Fraction bits for each axis's weights that keep sums under 2^62, if any are enough."""
+def least_bits(dtype: np.dtype[Any], largest: float) -> int:
+    """The fewest fraction bits that weights may have. Integers must come within a level."""
+    return 14 if dtype.kind == "f" else min(math.ceil(largest).bit_length() + 3, MOST_BITS)
+
+
+def share_bits(axes: Sequence[Axis], bound: tuple[int, int], least: int) -> list[int] | None:
+    """Fraction bits for each axis's weights that keep sums under 2^62, if `least` or more do."""
     wider: Range = (float(bound[0]), float(bound[1]))
     for axis in axes:
         wider = axis.spread(wider)
     room = 62 - math.ceil(1.01 * max(-wider[0], wider[1], 1)).bit_length()
-    for most in range(MOST_BITS, LEAST_BITS - 1, -1):
+    for most in range(MOST_BITS, least - 1, -1):
         bits = [min(axis.exact_bits, most) for axis in axes]
         if sum(bits) <= room:
             return bits

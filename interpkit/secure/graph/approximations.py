@@ -15,6 +15,7 @@ from interpkit.secure.graph.steps import EVERYONE, Table
 from interpkit.secure.spec import FRACTION, Array
 
 _PIECES = 128
+_GROUP = 1024  # squares in a sum that is sure to fit when it is cut in halves
 _FINE = 24  # fraction bits of a result near 1
 
 EXP_LIMIT = 20  # exp of more fails the job
@@ -86,13 +87,13 @@ def sigmoid(c: Arithmetic, x: Value) -> Value:
     return _saturating(c, x, plain.sigmoid, 2, 0)
 
 
-def gate(c: Arithmetic, x: Value, function: Function, unit: int, degree: int) -> Value:
-    """x times a sigmoid: 0 well below zero, and x well above."""
-    x = _roomy(c, x)
-    pieces, middle = _windowed(c, x, function, range(-63, 64), unit, degree, FRACTION)
+def gate(c: Arithmetic, x: Value, function: Function, unit: int, degree: int, spare: int) -> Value:
+    """x times a sigmoid: 0 well below zero, and x well above. It keeps `spare` more bits."""
+    x, scale = _roomy(c, x), FRACTION + spare
+    pieces, middle = _windowed(c, x, function, range(-63, 64), unit, degree, scale)
     above = pieces.reaches(1)
     if above.high:
-        middle = c.add(middle, c.select(above, x, max(x.scale - FRACTION, 0)))
+        middle = c.add(middle, c.select(above, x, max(x.scale - scale, 0)))
     return middle.within(-0.3, max(x.bound[1], 0) + 0.01)
 
 
@@ -173,7 +174,7 @@ def divide(c: Arithmetic, x: Value | None, y: Value) -> Value:
     parts.expect_nonzero("division by zero")
     quotient = parts.curve(np.reciprocal)
     if x is not None:
-        quotient = c.multiply(x, quotient)
+        quotient = c.multiply(x, c.trim(quotient), fine=True)
     return c.multiply(quotient, parts.power(-2, -1), fine=True)
 
 
@@ -212,16 +213,26 @@ def softmax(c: Arithmetic, x: Value) -> Value:
 def standardize(c: Arithmetic, x: Value, eps: float) -> Value:
     axis, count = len(x.shape) - 1, x.shape[-1]
     x = c.trim(c.guard(x))
-    centred = c.subtract(
-        x, c.truncate(c.over(c.total(x, (axis,)), np.array(count)), max(x.scale, FRACTION))
+    mean = c.over(c.total(x, (axis,)), np.array(count))
+    centred = c.subtract(x, c.truncate(mean, max(x.scale, FRACTION)))
+    # The bound at the end needs the squares of these very values, so none may be truncated.
+    groups = -(-count // _GROUP)
+    width = -(-count // groups)
+    padding = (
+        constant(np.zeros((*x.shape[:-1], groups * width - count), int), 0)
+        if groups * width > count
+        else None
     )
-    squares = c.product("dot", centred, centred, (*x.shape[:-1], 1))
-    scale = min(squares.scale, 58 - math.ceil(squares.largest + count * eps + 1).bit_length())
-    squares = c.truncate(squares, scale)
-    # Four units outweigh the truncations, so that no square is more than the sum.
-    least = max(cut_at(count * eps, scale), 4)
-    total = c.combine([(squares, 1), (constant(least, 0), 1)], scale)
-    parts = Normalised(c, total.between(least - 3, total.high), scale, signed=False)
+    rows = c.concatenate([centred, padding], axis) if padding else centred
+    rows = c.reshape(rows, (*x.shape[:-1], groups, width))
+    squares = c.product("dot", rows, rows, (*rows.shape[:-1], 1), fine=True)
+    most = math.ceil(groups * squares.largest + count * eps + 1)
+    scale = min(squares.scale, 58 - most.bit_length())
+    squares = c.reshape(c.truncate(squares, scale), rows.shape[:-1])
+    # Four units for each group outweigh its truncations, so that no square is more than the sum.
+    least = max(cut_at(count * eps, scale), 4 * groups)
+    total = c.combine([(c.sum(squares, (axis,)), 1), (constant(least, 0), 1)], scale)
+    parts = Normalised(c, total.between(least - 3 * groups, total.high), scale, signed=False)
     root = math.sqrt(count)
     whole = math.frexp(root)[1]
     gain = parts.curve(lambda m: root / 2**whole / np.sqrt(m))

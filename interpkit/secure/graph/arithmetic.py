@@ -15,20 +15,27 @@ from interpkit.secure.graph import intervals
 from interpkit.secure.graph.circuit import Circuit, UnprovenError, Value, constant, public_value
 from interpkit.secure.graph.ops import terms_of
 from interpkit.secure.graph.steps import EVERYONE, Step, Table
-from interpkit.secure.spec import FRACTION, INPUT_FRACTION, ROOM, Array, Shape, precision
+from interpkit.secure.spec import FRACTION, INPUT_FRACTION, LIMIT, ROOM, Array, Shape, precision
 
 # Significant bits of a public factor's largest entry: what it gets, and the fewest it keeps.
 _MOST_SIGNIFICANT, _LEAST_SIGNIFICANT = 30, 24
 
 
-def factor(array: Array) -> Value:
-    """Public numbers to multiply by, in no more bits than they need."""
-    largest = max(-array.min().item(), array.max().item())
-    if array.dtype.kind != "f" or largest == 0:
+def factor(array: Array, other: float = 0) -> Value:
+    """Public numbers to multiply by, in no more bits than they need.
+
+    Small ones keep enough bits to be right in a product with up to `other`.
+    """
+    sizes = np.abs(array, dtype=np.float64)
+    if array.dtype.kind != "f" or not sizes.any():
         return constant(array, 0)
-    exponent = math.frexp(largest)[1]
-    scale = max(_MOST_SIGNIFICANT - exponent, min(INPUT_FRACTION, 54 - exponent), 0)
-    return _reduced(constant(array, min(scale, 60)))
+    smallest, largest = (math.frexp(size)[1] for size in (sizes[sizes > 0].min(), sizes.max()))
+    least = max(_LEAST_SIGNIFICANT - largest, min(INPUT_FRACTION, 54 - largest), 0)
+    if other:
+        least = max(least, min(_LEAST_SIGNIFICANT - smallest, FRACTION + 1 + math.frexp(other)[1]))
+    least = min(least, FRACTION + 64)
+    scale = max(least, min(_MOST_SIGNIFICANT - largest, 60))
+    return replace(_reduced(constant(array, scale)), least=least)
 
 
 def addend(array: Array, scale: int) -> Value:
@@ -96,20 +103,21 @@ class Arithmetic(Circuit):
     def negate(self, x: Value) -> Value:
         return self.combine([(x, -1)], x.scale)
 
-    def mix(self, terms: Sequence[tuple[Value, float]], offset: float, scale: int) -> Value:
-        """A sum of real multiples, each rounded so that the result has `scale` fraction bits."""
-        whole = [(x, round(math.ldexp(weight, scale - x.scale))) for x, weight in terms]
-        return self.combine([*whole, (constant(offset, scale), 1)], scale)
-
     def total(self, x: Value, axes: Shape) -> Value:
         (x,) = self.make_room([x], math.prod(x.shape[d] for d in axes))
         return self.sum(x, axes)
 
-    def times(self, x: Value, number: float) -> Value:
-        return self.multiply(x, factor(np.asarray(float(number))))
+    def times(self, x: Value, numbers: Array) -> Value:
+        sizes = np.abs(numbers, dtype=np.float64)
+        spread = math.frexp(sizes.max())[1] - math.frexp(sizes[sizes > 0].min(initial=1e300))[1]
+        if numbers.dtype.kind == "f" and spread > 8 and x.largest > 3 * LIMIT:
+            # No one scale would suit both the largest and the smallest.
+            large = sizes > math.ldexp(sizes.max(), -spread // 2)
+            return self.add(self.times(x, numbers * large), self.times(x, numbers * ~large))
+        return self.multiply(x, factor(numbers, x.largest))
 
     def over(self, x: Value, divisors: Array) -> Value:
-        return self.multiply(x, factor(1 / np.asarray(divisors, np.float64)))
+        return self.times(x, 1 / np.asarray(divisors, np.float64))
 
     def multiply(self, x: Value, y: Value, *, fine: bool = False) -> Value:
         shape = np.broadcast_shapes(x.shape, y.shape)
@@ -121,19 +129,24 @@ class Arithmetic(Circuit):
     def product(
         self, op: str, x: Value, y: Value, shape: Shape, *, fine: bool = False, **attrs: Any
     ) -> Value:
-        """A bilinear operation. With `fine`, y keeps all its fraction bits if there is a way."""
+        """A bilinear operation. With `fine`, y keeps all its fraction bits, and x its usual."""
         low, high = self._reach(op, x, y)
         excess = (max(-low, high) << self._mirrored(x, y)).bit_length() - 62
         if excess <= 0:
             return self.proven_product(op, x, y, shape, (low, high), **attrs)
         scales, excess = self._shed(x, y, excess, fine)
         weighs = any(v.row_sum or (v.public is not None and op != "multiply") for v in (x, y))
-        splits = sum(scales) - excess > FRACTION
+        widths = [
+            v.magnitude.bit_length() - v.scale + s for v, s in zip((x, y), scales, strict=True)
+        ]
+        splits = sum(scales) - excess > FRACTION and max(widths) > 2 * excess + 4
         if excess > 0 and (weighs or not splits):
             guarded = self.guard(x), self.guard(y)
             if guarded[0] is not x or guarded[1] is not y:
                 return self.product(op, *guarded, shape, fine=fine, **attrs)
         if excess > 0 and not splits:
+            if fine and x.fraction > FRACTION and x is not y:
+                return self.product(op, self.truncate(x, FRACTION), y, shape, fine=fine, **attrs)
             raise UnprovenError
         if scales != [x.scale, y.scale]:
             x, y = self.truncate(x, scales[0]), self.truncate(y, scales[1])
@@ -171,9 +184,10 @@ class Arithmetic(Circuit):
         for side, v in enumerate(values):
             if v.row_sum or (fine and side):
                 least.append(v.scale if v.row_sum else min(v.fraction, v.scale))
+            elif fine and v.public is None:
+                least.append(usual_scale(v))
             elif v.public is not None:
-                spare = max(v.magnitude.bit_length() - _LEAST_SIGNIFICANT, 0)
-                least.append(max(v.scale - spare, min(v.scale, INPUT_FRACTION)))
+                least.append(min(v.scale, v.least))
             else:
                 least.append(min(v.fraction, v.scale, FRACTION))
         if x.source is y.source:  # a square needs one truncation and one mask
@@ -202,7 +216,12 @@ class Arithmetic(Circuit):
         def preference(side: int) -> tuple[Any, ...]:
             v = operands[side]
             width = v.magnitude.bit_length()
-            return width > 2 * shift, not v.row_sum, v.public is not None or bool(v.owner), width
+            return (
+                width > 2 * shift + 1,
+                not v.row_sum,
+                v.public is not None or bool(v.owner),
+                width,
+            )
 
         side = max((0, 1), key=preference)
         whole = operands[side]

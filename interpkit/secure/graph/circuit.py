@@ -15,7 +15,7 @@ from interpkit.secure.graph.node import Node, key_of
 from interpkit.secure.graph.ops import OPS
 from interpkit.secure.graph.steps import BOTH, EVERYONE, LOCAL, Step, Table
 from interpkit.secure.ring import word, word_type
-from interpkit.secure.spec import LIMIT, ROOM, Array, Shape, encode
+from interpkit.secure.spec import FRACTION, LIMIT, ROOM, Array, Shape, encode, scaled
 
 MAX_SHIFT = 32  # of one truncation
 MAX_STEPS = 1_000_000
@@ -36,6 +36,7 @@ class Value:
     grain: int = 0  # that many low bits of the integer are zero
     bits: Step | None = None  # the same 0 or 1, as terms that add modulo 2
     row_sum: int | None = None  # bounds the magnitudes of one output's weights
+    least: int = FRACTION  # the fewest fraction bits that a public factor may be rounded to
 
     def __post_init__(self) -> None:
         if self.magnitude >= ROOM:
@@ -74,8 +75,7 @@ class Value:
 
     def within(self, low: float, high: float) -> "Value":
         """With a bound that the caller has proven."""
-        ends = math.floor(low * 2**self.scale), math.ceil(high * 2**self.scale)
-        return self.between(*ends)
+        return self.between(*scaled((low, high), self.scale))
 
     def between(self, low: int, high: int) -> "Value":
         low = min(max(low, self.low), self.high)
@@ -258,7 +258,7 @@ class Circuit:
         """(x + offset) >> shift, by whoever holds x in the clear."""
         if x.public is not None:
             signed = np.asarray(x.public.view(np.int64) + offset >> shift)
-            return public_value(signed.view(np.uint64), x.scale - shift)
+            return replace(public_value(signed.view(np.uint64), x.scale - shift), least=x.least)
         step = self.step(x)
         source = self.emit("narrow", [step], x.shape, step.holders, shift=shift, offset=offset)
         low, high = x.low + offset >> shift, x.high + offset >> shift
@@ -323,6 +323,8 @@ class Circuit:
         """Fail the job if x is beyond three times `limit`, and never if it is within it."""
         if x.largest <= 3 * limit or x.public is not None:
             return x
+        if x.bound[0] > 3 * limit or x.bound[1] < -3 * limit:
+            raise UnprovenError
         bit = x.scale + limit.bit_length() - 1
         bits = min(x.magnitude.bit_length() + 2, 63) - bit
         check = self.emit("guard", [self.opened(x)], (), BOTH, limit=bit, bits=bits)

@@ -206,8 +206,7 @@ def _described(spec: Spec) -> str:
 
 
 def _written(source: Input) -> tuple[Any, ...]:
-    spec, encoding = source.spec, source.encoding and astuple(source.encoding)
-    fields = spec.shape, spec.dtype.name, spec.range
+    fields, encoding = source.spec.fields(), source.encoding and astuple(source.encoding)
     return source.name, source.entry, source.owner, fields, encoding, source.fixed, source.guarded
 
 
@@ -224,7 +223,7 @@ def _read_names(name: Any, entry: Any) -> tuple[str, str | None]:
 def _read_input(
     name: Any, entry: Any, owner: Any, fields: Any, encoding: Any, fixed: Any, guarded: Any
 ) -> Input:
-    spec, shared = Spec(*fields), _one_of(owner, (*PARTIES, "shared")) == "shared"
+    spec, shared = Spec.from_fields(fields), _one_of(owner, (*PARTIES, "shared")) == "shared"
     return Input(
         *_read_names(name, entry),
         owner,

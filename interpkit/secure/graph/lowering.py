@@ -1,7 +1,7 @@
 """Each operation of the graph, as fixed-point steps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,20 @@ import numpy as np
 from interpkit.secure.graph import approximations, piecewise, plain, resizing
 from interpkit.secure.graph.arithmetic import Arithmetic, addend, factor, row_axes
 from interpkit.secure.graph.circuit import UnprovenError, Value, constant
+from interpkit.secure.graph.division import whole_division
 from interpkit.secure.graph.node import Input, Node
 from interpkit.secure.graph.ops import MOVEMENTS, count_of, terms_of
 from interpkit.secure.graph.steps import BOTH, ROW_SUM
-from interpkit.secure.spec import FRACTION, INPUT_FRACTION, LIMIT, ROOM, Shape, precision, scaled
+from interpkit.secure.spec import (
+    FRACTION,
+    INPUT_FRACTION,
+    LIMIT,
+    ROOM,
+    Array,
+    Shape,
+    precision,
+    scaled,
+)
 from interpkit.secure.taps import read_options
 from interpkit.secure.windows import pool_taps
 
@@ -20,8 +30,13 @@ _PRODUCTS = ("matmul", "conv", "conv_transpose")
 # A large input makes a large output, so a guard that the output needs may as well come before.
 _PASSING = {"add", "subtract", "maximum", "max_pool", "mean", "resize", "concatenate", *MOVEMENTS}
 
+# These leave their operands' low bits as they are.
+_EXACT = {*_PASSING, "minimum", "absolute", "where", "sum", "max", "min", "cast"} - {
+    "mean",
+    "resize",
+}
+
 _MAX_OWNED = 1 << 40  # past this, a party's own float has the range of an undeclared input
-_MAX_QUOTIENT = 1 << 20  # past this, a quotient's error could pass one half
 
 
 def _demands(nodes: Sequence[Node]) -> dict[bytes, float]:
@@ -40,18 +55,31 @@ def _demands(nodes: Sequence[Node]) -> dict[bytes, float]:
     return demands
 
 
+def _shown(nodes: Sequence[Node], revealed: Iterable[Node]) -> set[bytes]:
+    """The nodes whose own rounding could be the last before a reveal."""
+    shown = {node.key for node in revealed}
+    for node in reversed(nodes):
+        if node.key in shown and node.op in _EXACT:
+            shown.update(each.key for each in node.inputs)
+    return shown
+
+
 class Lowering:
     """Compiles nodes in order."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], revealed: Iterable[Node]) -> None:
         self.c = Arithmetic()
         self.values: dict[bytes, Value] = {}
-        self.demands = _demands(nodes)
+        # A client's Shares may add up to anything. Their guard waits until they have been resized.
+        self.unguarded: set[bytes] = set()
+        self.demands, self.shown = _demands(nodes), _shown(nodes, revealed)
 
     def lower(self, node: Node) -> None:
         if node.owner != "shared":
             return
         self.c.node = node
+        if node.op in ("resize", *MOVEMENTS) and node.inputs[0].key in self.unguarded:
+            self.unguarded.add(node.key)
         rule = _RULES[node.op]
         value = rule(self, node, *node.inputs, **node.attrs)
         if value.shape != node.shape:
@@ -62,6 +90,13 @@ class Lowering:
 
     def value(self, node: Node, scale: int = INPUT_FRACTION, rows: Shape = ()) -> Value:
         """A node as an operand. One in the clear is rounded to `scale` fraction bits."""
+        if node.key in self.unguarded:
+            # Over all 64 bits, a guard is sound whatever came before.
+            x = self.values[node.key]
+            limit = 1 << (math.ceil(x.largest / 3) - 1).bit_length()
+            if 3 * limit << x.scale >= ROOM - 1:
+                raise UnprovenError
+            return self.c.guard(replace(x, low=1 - ROOM, high=ROOM - 1, grain=0), limit)
         if node.owner == "shared":
             return self.values[node.key]
         if node.owner == "public":
@@ -130,10 +165,8 @@ def _input(self: Lowering, node: Node, source: Input) -> Value:
         flag = Value(self.c.emit("flag", (), (), BOTH, source=source), 0, 0, 1)
         self.c.expect_zero(flag, "a guard that failed in an earlier job")
     step = self.c.emit("share", (), node.shape, BOTH, source=source)
-    if source.guarded:  # a guard over all 64 bits is sound whatever the shares add up to
-        if 3 * source.limit << encoding.scale >= ROOM - 1:
-            raise UnprovenError
-        return self.c.guard(Value(step, encoding.scale, 1 - ROOM, ROOM - 1), source.limit)
+    if source.guarded:
+        self.unguarded.add(node.key)
     return Value(step, encoding.scale, *scaled(node.bound, encoding.scale), encoding.grain)
 
 
@@ -153,7 +186,8 @@ def _clipped(self: Lowering, node: Node) -> Value | None:
     if not ends:
         return None
     value = self.value(inner) if "minimum" in ends else self.tamed(inner, node)
-    return piecewise.clip(self.c, value, ends.get("maximum"), ends.get("minimum"))
+    low, high = ends.get("maximum"), ends.get("minimum")
+    return piecewise.clip(self.c, value, low, high, exact=node.key in self.shown)
 
 
 def _extreme(self: Lowering, node: Node, x: Node, y: Node) -> Value:
@@ -206,35 +240,30 @@ def _product(self: Lowering, node: Node, x: Node, y: Node, **attrs: Any) -> Valu
     return self.c.product(node.op, *operands, node.shape, **attrs)
 
 
+def _multiply(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+    x, y = sorted((x, y), key=lambda each: each.op == "constant")
+    if y.op == "constant":
+        return self.c.times(self.factor(x), y.value)
+    return self.c.multiply(self.factor(x), self.factor(y))
+
+
+def _divisors(y: Node) -> Array:
+    if not y.value.all():
+        raise ZeroDivisionError("a secret is divided by a public zero")
+    return y.value
+
+
 def _divide(self: Lowering, node: Node, x: Node, y: Node) -> Value:
     if y.op != "constant":
         return approximations.divide(self.c, self.factor(x), self.value(y))
-    if not y.value.all():
-        raise ZeroDivisionError("a secret is divided by a public zero")
-    return self.c.over(self.factor(x), y.value)
+    return self.c.over(self.factor(x), _divisors(y))
 
 
-def _floor_divide(self: Lowering, node: Node, x: Node, y: Node) -> Value:
-    """Round the quotient, then let the remainder's sign correct it."""
-    c, (dividend, divisor) = self.c, self.comparable(x, y)
-    size = _scalar(y)
-    if size and size > 0 and math.frexp(size)[0] == 0.5:
-        return c.rounded(c.times(dividend, 1 / size), 0, "floor")
-    guess = c.rounded(c.trim(_divide(self, node, x, y)))
-    reason = f"a quotient beyond ±{_MAX_QUOTIENT:,}"
-    guess = piecewise.expect_within(c, guess, -_MAX_QUOTIENT, _MAX_QUOTIENT, reason)
-    rest = c.subtract(dividend, c.multiply(guess, divisor, fine=True))
-    zero = constant(0, 0)
-    signed = piecewise.where(c, piecewise.at_least(c, divisor, zero), rest, c.negate(rest))
-    return c.subtract(guess, piecewise.negate_bit(c, piecewise.at_least(c, signed, zero)))
-
-
-def _remainder(self: Lowering, node: Node, x: Node, y: Node) -> Value:
+def _whole_division(self: Lowering, node: Node, x: Node, y: Node) -> Value:
     dividend, divisor = self.comparable(x, y)
-    whole = self.c.multiply(_floor_divide(self, node, x, y), divisor, fine=True)
-    return self.c.subtract(dividend, whole).within(
-        min(divisor.bound[0], 0), max(divisor.bound[1], 0)
-    )
+    if y.op == "constant":
+        divisor = factor(_divisors(y), ROOM)
+    return whole_division(self.c, dividend, divisor)[node.op == "remainder"]
 
 
 def _floor(c: Arithmetic, x: Value) -> Value:
@@ -273,7 +302,9 @@ def _mean(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
 
 
 def _move(self: Lowering, node: Node, x: Node, *indices: Node, **attrs: Any) -> Value:
-    return self.c.move(node.op, self.value(x), *(each.value for each in indices), **attrs)
+    return self.c.move(
+        node.op, self.value(x), *(each.value.astype(np.int64) for each in indices), **attrs
+    )
 
 
 def _resize(self: Lowering, node: Node, x: Node, options: str) -> Value:
@@ -288,17 +319,19 @@ def _unary(function: Rule, *args: Any) -> Rule:
 
 
 def _gate(*args: Any) -> Rule:
-    return lambda self, node, x: approximations.gate(self.c, self.tamed(x, node), *args)
+    return lambda self, node, x: approximations.gate(
+        self.c, self.tamed(x, node), *args, spare=8 * (node.key in self.shown)
+    )
 
 
 _RULES: dict[str, Rule] = {
     "input": _input,
     "add": lambda self, node, x, y: self.c.add(*self.alike(x, y)),
     "subtract": lambda self, node, x, y: self.c.subtract(*self.alike(x, y)),
-    "multiply": lambda self, node, x, y: self.c.multiply(self.factor(x), self.factor(y)),
+    "multiply": _multiply,
     "divide": _divide,
-    "floor_divide": _floor_divide,
-    "remainder": _remainder,
+    "floor_divide": _whole_division,
+    "remainder": _whole_division,
     "maximum": _extreme,
     "minimum": _extreme,
     "less": lambda self, node, x, y: piecewise.negate_bit(
@@ -306,7 +339,9 @@ _RULES: dict[str, Rule] = {
     ),
     "equal": lambda self, node, x, y: piecewise.equal(self.c, *self.comparable(x, y)),
     "where": _where,
-    "absolute": _unary(piecewise.absolute),
+    "absolute": lambda self, node, x: piecewise.absolute(
+        self.c, self.value(x), exact=node.key in self.shown
+    ),
     "cast": _cast,
     "floor": _unary(_floor),
     "rint": _unary(Arithmetic.rounded, 0, "even"),

@@ -18,6 +18,7 @@ from interpkit.secure.spec import (
     Shape,
     checked_dtype,
     checked_shape,
+    dtype_named,
     dtype_range,
 )
 from interpkit.secure.taps import read_options
@@ -202,7 +203,7 @@ OPS = {
     "cast": Op(
         lambda x, dtype: x.astype(dtype),
         _cast_bound,
-        dtype=lambda dtype: dtype,
+        dtype=lambda dtype: dtype_named(dtype),
         attrs={"dtype": str},
     ),
     "floor": _rising(np.floor, math.floor),

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from interpkit.secure.graph import intervals
 from interpkit.secure.graph.arithmetic import Arithmetic, usual_scale
 from interpkit.secure.graph.circuit import MAX_SHIFT, Value, constant, zeros_in
-from interpkit.secure.spec import Array
+from interpkit.secure.spec import FRACTION, Array
 
 
 class Pieces:
@@ -79,13 +80,12 @@ class Pieces:
 
 
 def cut_at(number: float, scale: int) -> int:
-    return round(math.ldexp(number, scale))
+    return round(Fraction(number) * Fraction(2) ** scale)
 
 
-def working_scale(x: Value, *cuts: float) -> int:
-    """x's usual scale, or a finer one if the cuts need it."""
-    scale = usual_scale(x)
-    while scale < 16 and any(cut * 2**scale % 1 for cut in cuts):
+def working_scale(scale: int, *cuts: float) -> int:
+    """`scale`, or a finer one if the cuts need it."""
+    while scale < FRACTION and any(cut * 2**scale % 1 for cut in cuts):
         scale += 1
     return scale
 
@@ -151,18 +151,22 @@ def maximum(c: Arithmetic, x: Value, y: Value, scale: int | None = None) -> Valu
     return result.between(max(v.low << gap.scale - v.scale for v in (x, y)) - slack, result.high)
 
 
-def clip(c: Arithmetic, x: Value, low: float | None, high: float | None) -> Value:
-    """Between public numbers, fused with the truncation to x's usual scale."""
+def clip(
+    c: Arithmetic, x: Value, low: float | None, high: float | None, *, exact: bool = False
+) -> Value:
+    """Between public numbers. Unless `exact`, it is fused with a truncation to x's usual scale."""
     if low is not None and high is not None and low >= high:
-        return constant(np.full(x.shape, high), working_scale(constant(0, 0), high))
+        return constant(np.full(x.shape, high), working_scale(0, high))
+    unit = Fraction(2) ** x.scale
     # An end that no value reaches may be too large to encode.
-    low = None if low is None or low <= x.bound[0] else low
-    high = None if high is None or high >= x.bound[1] else high
+    low = None if low is None or low <= x.low / unit else low
+    high = None if high is None or high >= x.high / unit else high
     ends = [end for end in (low, high) if end is not None]
     if not ends:
         return x
-    scale = working_scale(x, *ends)
+    scale = working_scale(x.fraction if exact else usual_scale(x), *ends)
     (x,) = c.make_room([x], 2 ** max(scale - x.scale, 0) * (1 + any(ends)))
+    scale = min(scale, max(x.scale, FRACTION))
     pieces = Pieces(c, x, scale, [cut_at(end, scale) for end in ends])
     bottom, top = pieces.low, pieces.high
     terms = (
@@ -178,10 +182,10 @@ def clip(c: Arithmetic, x: Value, low: float | None, high: float | None) -> Valu
     return c.combine(terms, scale, (bottom, top))
 
 
-def absolute(c: Arithmetic, x: Value) -> Value:
+def absolute(c: Arithmetic, x: Value, *, exact: bool) -> Value:
     if x.low >= 0:
         return x
-    pieces = Pieces(c, x, usual_scale(x), [0])
+    pieces = Pieces(c, x, x.scale if exact else usual_scale(x), [0])
     low, high = intervals.absolute((pieces.low, pieces.high))
     return c.combine([(pieces.ramp(0), 2), (pieces.value, -1)], pieces.scale, (int(low), int(high)))
 

@@ -94,7 +94,7 @@ def _result(c: Arithmetic, x: Value, output: Output, verdict: Value | None) -> R
 
 
 def compile_graph(nodes: Sequence[Node], outputs: Sequence[Output]) -> Program:
-    lowering = Lowering(nodes)
+    lowering = Lowering(nodes, [output.node for output in outputs if output.receiver])
     c = lowering.c
     for node in nodes:
         with _blaming(node):

@@ -15,7 +15,7 @@ from interpkit.secure.errors import RangeError
 from interpkit.secure.graph.node import Node, in_order
 from interpkit.secure.graph.ops import OPS
 from interpkit.secure.ring import PRODUCTS, word
-from interpkit.secure.spec import Array, Range, Shape, check_range, encode
+from interpkit.secure.spec import Array, Shape, check_range, encode
 
 BOTH = frozenset(("a", "b"))
 EVERYONE = BOTH | {"dealer"}
@@ -149,12 +149,10 @@ def encode_owned(step: Step, array: Array) -> Array:
     sources = [each.attrs["source"].label for each in in_order([node]) if each.op == "input"]
     name = sources[0] if node.op == "input" else f"the {node.op} of {', '.join(sources[:4])}"
     low, high = step.params["bound"]
-    if node.dtype.kind == "f":  # the owner's floats round, and the bound does not
-        slack = 64 * float(np.finfo(node.dtype).eps) * max(-low, high)
-        allowed: Range = (low - slack, high + slack)
-        check_range(array, allowed, name)
-    else:
-        check_range(array, (low, high), name)
+    slack = 0
+    if node.dtype.kind == "f" and node.op != "input":  # floats round, and the bound does not
+        slack = max(float(np.finfo(node.dtype).eps), 1e-6) * max(-low, high)
+    check_range(array, (low - slack, high + slack), name)
     ring = encode(array, step.params["scale"])
     signed = ring.view(np.int64)
     np.clip(signed, *step.params["ends"], out=signed)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from interpkit._kernels.pool import default_threads
-from interpkit.secure.errors import PeerError
+from interpkit.secure.errors import DisagreementError, PeerError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import PARTIES
 from interpkit.secure.graph.tracing import Inputs, leaves, nested, trace
@@ -88,7 +88,7 @@ def run(
     ends = _TRANSPORTS[transport](graph, {"a": a, "b": b}, max(default_threads() // 3, 1))
     if errors := [end for end in ends.values() if isinstance(end, BaseException)]:
         raise min(
-            errors, key=lambda error: isinstance(error, PeerError)
+            errors, key=lambda error: isinstance(error, PeerError | DisagreementError)
         )  # the cause, if it is there
     mine, theirs = (
         dict(leaves({"output": ends[party].value} if graph.single else ends[party].value))

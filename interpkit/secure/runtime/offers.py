@@ -1,6 +1,5 @@
 """A party's inputs, checked and encoded before anything is sent, and its outputs."""
 
-import secrets
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from interpkit.secure.graph.node import Input, in_order, input_node
 from interpkit.secure.graph.ops import evaluate
 from interpkit.secure.graph.steps import encode_owned
 from interpkit.secure.graph.tracing import Inputs, leaves, nested
-from interpkit.secure.randomness import derive
+from interpkit.secure.randomness import derive, fresh_seed
 from interpkit.secure.ring import word
 from interpkit.secure.runtime.executor import Executor, Task
 from interpkit.secure.shares import ORIGIN_SIZE, OUT_OF_RANGE, Share
@@ -105,10 +104,10 @@ class Offer:
 def _version(inputs: Mapping[str, Any], sources: list[Input]) -> str:
     """Names this party's Weights. Anything that could have changed gets a new name."""
     names = sorted({source.name for source in sources if source.fixed})
-    return " ".join(
-        inputs[name].version if isinstance(inputs[name], Weights) else secrets.token_hex(16)
-        for name in names
-    )
+    ids = [
+        inputs[n].version if isinstance(inputs[n], Weights) else fresh_seed().hex() for n in names
+    ]
+    return repr(list(zip(names, ids, strict=True)))
 
 
 def _checked_share(share: Any, source: Input) -> Share:

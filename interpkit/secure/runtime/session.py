@@ -4,11 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from interpkit._files import StrPath
-from interpkit.secure.errors import DisagreementError, RangeError
+from interpkit.secure.errors import DisagreementError, PeerError, RangeError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.tracing import Inputs
 from interpkit.secure.net import Cluster, Network, join
@@ -47,6 +48,7 @@ class Session:
         self.peer = "b" if self.role == "a" else "a"
         self._executor: Executor | None = Executor(network, threads)
         self._connect_seconds = connect_seconds
+        self._unread = 0  # the other party's offers of jobs from which this one withdrew
         self._process, self._busy = os.getpid(), threading.Lock()
 
     def run(self, graph: Graph, inputs: Inputs | None = None) -> Outcome:
@@ -61,9 +63,9 @@ class Session:
         Raises
         ------
         RangeError
-            Before anything is sent, if an input is out of range; or at the end, if a guard failed.
+            Before any data is sent, if an input is out of range; or at the end, if a guard failed.
         DisagreementError
-            If the other party runs something else.
+            If the other party runs something else, or refuses its own inputs.
         PeerError
             If another role fails or falls silent. Unlike the others, this ends the session.
         """
@@ -82,7 +84,11 @@ class Session:
             if (executor := self._executor) is None:
                 raise ConnectionError("this session has ended; connect again")
             start = time.perf_counter()
-            offers = [Offer(graph, inputs, executor) for graph, inputs in jobs]
+            try:
+                offers = [Offer(graph, inputs, executor) for graph, inputs in jobs]
+            except Exception:
+                self._withdraw()
+                raise
             try:
                 return self._run(executor, offers, start)
             except DisagreementError:
@@ -122,11 +128,20 @@ class Session:
                 values[number] = Outcome(values[number], cost)
         return values
 
+    def _withdraw(self) -> None:
+        """End the other party's call too, or it would be paired with this party's next."""
+        self._unread += 1
+        with suppress(PeerError):
+            tell(self.network, self.peer, withdrawn=True)
+
     def _agree(self, offers: list[Offer]) -> bytes:
         """Compare jobs with the other party, and return a fresh seed that the two now share."""
         mine = fresh_seed()
         jobs = [offer.terms() | {"shares": offer.origins()} for offer in offers]
         tell(self.network, self.peer, protocol=PROTOCOL, seed=mine.hex(), jobs=jobs)
+        while self._unread:
+            with hear(self.network, self.peer):
+                self._unread -= 1
         with hear(self.network, self.peer) as message:
             fault = self._difference(offers, message)
             if fault is None:
@@ -137,9 +152,11 @@ class Session:
                         self.peer: str(theirs["weights"]),
                     }
                 return derive(halves[0][1], "parties", halves[1][1])
-        raise DisagreementError(f"{named(self.peer)} runs another job: {fault}")
+        raise DisagreementError(f"{named(self.peer)} does not run this job: {fault}")
 
     def _difference(self, offers: list[Offer], message: Any) -> str | None:
+        if "withdrawn" in message:
+            return "it refused its own inputs"
         if message["protocol"] != PROTOCOL:
             return f"it speaks protocol {quoted(message['protocol'])}, and this party {PROTOCOL}"
         if len(message["jobs"]) != len(offers):
@@ -188,7 +205,8 @@ class Session:
     def close(self, error: BaseException | None = None) -> None:
         """Leave the cluster, and forget any masked Weights."""
         self._executor = None
-        self.network.close(error)
+        # A guard's verdict is for its receivers alone, so it must not show in how they leave.
+        self.network.close(None if isinstance(error, RangeError) else error)
 
     def __enter__(self) -> Self:
         return self

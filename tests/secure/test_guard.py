@@ -1,0 +1,151 @@
+"""No overflow passes silently."""
+
+import numpy as np
+import pytest
+from roles import shared
+from support import assert_same, noise
+
+from interpkit import secure
+from interpkit.secure.graph.tracing import FromClient
+
+
+def squared(times):
+    def job(x):
+        for _ in range(times):
+            x = x * x
+        return x
+
+    return job
+
+
+@pytest.mark.parametrize("times", range(1, 10))
+def test_squaring_two_again_and_again(run, times):
+    x = np.array([2.0, 1.0, 0.0])
+    if times <= 4:
+        assert_same(run(squared(times), *shared(x=x), reveal_to="a").value, x**2**times)
+        return
+    with pytest.raises(secure.RangeError, match="dry_run"):
+        run(squared(times), *shared(x=x), reveal_to="a")
+    assert_same(run(squared(times), *shared(x=x[1:]), reveal_to="a").value, x[1:])
+
+
+def test_the_dry_run_names_the_first_node_at_fault():
+    graph = secure.trace(squared(8), *shared(x=np.ones(1)), reveal_to="a")
+    with pytest.raises(secure.RangeError, match=r"node 5 \(multiply.*±4,096"):
+        secure.dry_run(graph, x=np.array([2.0]))
+    report = secure.dry_run(graph, x=np.array([1 + 2**-8]))
+    assert [node.op for node in report.nodes] == ["input", *["multiply"] * 8]
+    assert report.nodes[-1].high == pytest.approx(
+        (1 + 2**-8) ** 256, abs=report.nodes[-1].error + 1e-9
+    )
+    assert 0 < report.nodes[-1].error < 0.01
+    assert len(str(report).splitlines()) == 10
+
+
+def layers(x, w):
+    return np.maximum(x @ w["w"], 0) @ w["w"]
+
+
+@pytest.mark.parametrize("place", [0, 511, 512, 20_000])
+@pytest.mark.parametrize("value", [4096, -4096, 12288, -12288, 2**23, -(2**23)])
+def test_one_value_at_the_limits(value, place):
+    weights = secure.Weights({"w": np.diag([2048.0, 1.0])})
+    x = np.zeros((20_001, 2))
+    x[place, 0] = value / 2048
+    a, b = shared(x=x)
+    b["w"] = weights
+    if abs(value) <= 4096:
+        assert_same(secure.run(layers, a, b, reveal_to="a").value, layers(x, weights))
+    else:
+        with pytest.raises(secure.RangeError):
+            secure.run(layers, a, b, reveal_to="a")
+
+
+def test_the_limit_itself_always_passes():
+    weights, x = secure.Weights({"w": np.eye(2)}), np.tile([4096.0, -4096.0], (50_000, 1))
+    a, b = shared(x=x)
+    assert_same(secure.run(layers, a, b | {"w": weights}, reveal_to="a").value, layers(x, weights))
+
+
+@pytest.mark.parametrize(
+    ("job", "bad", "reason"),
+    [
+        (lambda x: 1 / x, 0, "division by zero"),
+        (lambda x: np.log(x), 0, "log of zero"),
+        (lambda x: np.log(x), -3, "log of zero"),
+        (lambda x: np.sqrt(x), -0.001, "sqrt of a negative"),
+        (lambda x: np.exp(x), 20, "exp of 20"),
+        (lambda x: (4096 / x).astype("int64"), 0.5, "cast"),
+        (lambda x: 7 // x, 0, "division by zero"),
+    ],
+)
+def test_domains(run, job, bad, reason):
+    x = np.array([2.0, bad, 4.0])
+    graph = secure.trace(job, *shared(x=x), reveal_to="b")
+    with pytest.raises(secure.RangeError):
+        run(graph, *shared(x=x))
+    with pytest.raises(secure.RangeError, match=reason):
+        secure.dry_run(graph, x=x)
+
+
+def test_a_failed_verdict_zeroes_outputs_and_stays_with_shares(run):
+    def job(x):
+        return {"good": x + 1, "bad": 1 / x}
+
+    for x, fails in (np.array([2.0, 4.0]), False), (np.array([2.0, 0.0]), True):
+        a, b = run(job, *shared(x=x), reveal_to=None).value["good"]
+        a, b = (secure.Share.from_bytes(each.to_bytes()) for each in (a, b))
+        uses = [
+            lambda a=a, b=b: secure.combine(a, b),
+            lambda a=a, b=b: secure.combine(*(secure.resize(s, 2) for s in (a, b))),
+            lambda a=a, b=b: run(squared(0), {"x": a}, {"x": b}, reveal_to="a").value,
+        ]
+        assert (a.words + b.words).any() != fails
+        for use in uses:
+            if fails:
+                with pytest.raises(secure.RangeError):
+                    use()
+            else:
+                assert_same(use(), x + 1)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "message"),
+    [
+        ([np.nan, 1], np.eye(2), "'x' holds NaN"),
+        ([1, 1], np.diag([np.inf, 1]), r"'w'\['w'\] holds NaN or infinity"),
+        ([5000, 1], np.eye(2), "'x' has values outside its range"),
+        ([1, 1], np.full((2, 2), 1025), "add up to more than 2,048"),
+    ],
+)
+def test_owners_refuse_their_own_inputs(run, a, b, message):
+    inputs = {"x": np.array([a], float)}, {"w": secure.Weights({"w": b.astype(float)})}
+    with pytest.raises(secure.RangeError, match=message) as caught:
+        run(layers, *inputs, reveal_to="a")
+    assert "5000" not in str(caught.value)
+
+
+def test_half_precision_weights_are_not_clipped_into_range():
+    weights = secure.Weights({"w": np.float16([4100])})
+    with pytest.raises(secure.RangeError, match="outside its range"):
+        secure.run(lambda x, w: x + w["w"], {"x": np.float16([1])}, {"w": weights}, reveal_to="a")
+
+
+def test_a_job_that_could_never_pass_its_guard_is_refused():
+    spec = {"x": secure.Spec((4, 4), float, (1e5, 1e5 + 1))}
+    with pytest.raises(OverflowError, match="62 bits"):
+        secure.trace(lambda x: (x * x) @ (x * x), spec, spec, reveal_to="a")
+
+
+def test_a_clients_shares_are_guarded_whatever_they_hold():
+    image = noise((4, 5))
+    upload = {"x": FromClient(secure.Spec(image.shape, "uint8"))}
+    graph = secure.trace(lambda x: x / 4, upload, upload, reveal_to="client")
+    a, b = secure.split(image)
+    assert_same(secure.combine(*secure.run(graph, {"x": a}, {"x": b}).value), np.float32(image / 4))
+    for bit in 10, 33, 62, 63:
+        words = a.words.copy()
+        words[2, 2:3] += np.uint64(1 << bit)
+        wild = secure.Share(a.spec, "a", a.origin, a.encoding, a.key, stored=words)
+        with pytest.raises(secure.RangeError):
+            secure.combine(*secure.run(graph, {"x": wild}, {"x": b}).value)

@@ -1,0 +1,83 @@
+"""The compiled loops on shares, on each instruction set."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import assert_same, channels, noise, recipes, seeds, sizes
+
+import interpkit as ik
+from interpkit import secure
+from interpkit.secure import ring, windows
+from interpkit.secure.graph import functions
+from interpkit.secure.taps import Taps, read_options, write_options
+
+sides = st.integers(1, 9) | st.integers(1, 70)
+
+
+@given(sides, sides | st.just(600), sides | st.just(300), st.integers(1, 3), st.booleans(), seeds)
+def test_matmul(isa, rows, depth, columns, batch, turned, seed):
+    x = noise((batch, 1, rows, depth), "uint64", seed)
+    y = noise((2, columns, depth) if turned else (2, depth, columns), "uint64", seed + 1)
+    y = y.mT if turned else y
+    assert_same(ring.matmul(x, y, 1), x @ y)
+    assert_same(ring.matmul(x, y[0], 1), x @ y[0])
+
+
+def test_matmul_on_threads(isa):
+    x, y = noise((200, 260), "uint64"), noise((260, 150), "uint64", 1)
+    assert_same(ring.matmul(x, y, 3), x @ y)
+
+
+@given(st.data(), seeds)
+def test_conv(isa, data, seed):
+    small = st.tuples(st.integers(1, 3), st.integers(1, 3))
+    kernel, stride, dilation, (groups, made) = (data.draw(small) for _ in range(4))
+    padding = data.draw(st.tuples(*[st.integers(0, 2)] * 4))
+    x = noise((2, 2 * groups, 7, data.draw(st.integers(7, 40))), "uint64", seed)
+    w = noise((3 * made * groups, 2, *kernel), "uint64", seed + 1)
+    geometry = stride, padding, dilation, groups
+    assert_same(ring.conv(x, w, *geometry), windows.plain_conv(x, w, *geometry))
+
+
+@given(sizes, sizes, channels, recipes, seeds)
+def test_resize_is_the_taps_modulo_two_to_the_64(isa, old, new, depth, recipe, seed):
+    x = noise((*old, depth), "uint64", seed)
+    options = write_options(x.shape, {"size": new, "axes": (0, 1), **recipe})
+    axes = [a.quantized(20) for a in read_options(x.shape, np.dtype("float32"), options).axes]
+    expected = x
+    for axis in axes:
+        places = axis.start[:, None] + np.arange(axis.weight.shape[1])
+        taken = np.moveaxis(expected, axis.dim, -1).take(places, -1, mode="clip")
+        summed = (taken * axis.weight.astype(np.int64).view(np.uint64)).sum(-1)
+        expected = np.moveaxis(summed, -1, axis.dim)
+    assert_same(Taps(x.shape, axes).apply(x, 2), expected)
+
+
+@given(st.integers(1, 1100), st.integers(0, 63), st.integers(1, 64), seeds)
+def test_bit_planes(isa, count, shift, bits, seed):
+    x = noise(count, "uint64", seed)
+    planes = ring.kernels().slice_bits(x, seed, shift, bits)
+    for bit in {0, bits // 2, bits - 1}:
+        expected = (x + np.uint64(seed)) >> np.uint64(shift) >> np.uint64(bit) & np.uint64(1)
+        assert_same(ring.kernels().unslice(planes[bit], count), expected.astype(np.uint8))
+
+
+def test_every_protocol(isa):
+    """Past one chunk, and not a whole number of blocks."""
+
+    def job(x, w):
+        y = np.maximum(x @ w["w"], 0) @ w["w"]
+        return {"y": np.tanh(y) * functions.gelu(y), "floor": np.floor(ik.resize(x, (3, 5)) + 0.3)}
+
+    x, w = noise((2101, 8), "float64") * 4 - 2, noise((8, 8), "float64", 1) - 0.5
+    (a, b), weights = secure.split(x), secure.Weights({"w": w})
+    out = secure.run(job, {"x": a}, {"x": b, "w": weights}, reveal_to="a").value
+    np.testing.assert_allclose(out["y"], job(x, weights)["y"], atol=3e-4)
+    assert_same(out["floor"], job(x, weights)["floor"])
+
+
+def test_kernels_refuse_arrays_that_are_too_short(isa):
+    short, enough = np.zeros(3, np.uint64), np.zeros(4, np.uint64)
+    with pytest.raises(ValueError, match="needs 4 adjacent items"):
+        ring.kernels().truncate(enough, short, enough.view(np.uint32), 1, True)
