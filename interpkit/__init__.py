@@ -2,7 +2,9 @@
 
 from interpkit import conventions
 from interpkit._core import isa
+from interpkit._placement import placement
+from interpkit._preprocess import preprocess
 from interpkit._resize import Resizer, resize
 
-__all__ = ["Resizer", "conventions", "isa", "resize"]
+__all__ = ["Resizer", "conventions", "isa", "placement", "preprocess", "resize"]
 __version__ = "0.1.0"

@@ -1,8 +1,13 @@
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uintptr_t
 
 from interpkit._kernels.types cimport Job, Kernels, Stage
 from interpkit._taps cimport Order, Taps
+
+
+cdef struct Span:
+    Py_ssize_t low, high
 
 
 cdef class Step:
@@ -15,10 +20,19 @@ cdef class Step:
     cdef double cost  # nanoseconds per plane, roughly
 
     cdef set_axes(self, list shape, list axes)
-    cdef prepare(self, Order order)
+    cdef void choose_order(self, Order order) noexcept
+    cdef void reach(self, Span* spans) noexcept
+    cdef Step piece(self, const Span* spans)
+    cdef void estimate(self) noexcept
+    cdef prepare(self)
     cdef bint takes(self, cnp.ndarray target, cnp.ndarray source) noexcept
+    cdef bint aim(self, Job* job, cnp.ndarray source) noexcept
     cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads)
     cdef share_out(self, Job* job, ptrdiff_t planes, int threads)
 
 
 cdef Py_ssize_t isa_number() noexcept
+cdef const Kernels* chosen_kernels() noexcept
+cdef double threads_repaid(double cost) noexcept
+cdef int threads_for(double repaid, int most) noexcept
+cdef bint extent(cnp.ndarray array, uintptr_t* low, uintptr_t* high) noexcept

@@ -76,6 +76,10 @@ cdef Py_ssize_t isa_number() noexcept:
     return <Py_ssize_t>kernels
 
 
+cdef const Kernels* chosen_kernels() noexcept:
+    return kernels
+
+
 use_isa(os.environ.get("INTERPKIT_ISA", "").strip().lower() or available_isas()[0])
 
 
@@ -88,6 +92,46 @@ cdef double across_cost(const Table* x, double rows, int size) noexcept:
 
 cdef double down_cost(const Table* y, double columns, int size) noexcept:
     return y.new * columns * (y.width * (1.1 if size < 4 else 0.8) + 1)
+
+
+cdef inline int lane_size(const Stage* stage) noexcept:
+    return 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH, RING) else 4
+
+
+cdef inline int read_size(const Stage* stage) noexcept:
+    if stage.arithmetic != COPY and (lane_size(stage) == 8 or not fits_single(stage.source)):
+        return lane_size(stage)
+    return size_of(stage.source)
+
+
+cdef inline double rows_read(const Stage* stage) noexcept:
+    return min(<double>stage.y.old, <double>stage.y.new * max(stage.y.width, 1))
+
+
+cdef double cycles(const Stage* stage, bint across_first) noexcept:
+    cdef int size = read_size(stage), lane = lane_size(stage)
+    if not across_first:
+        return down_cost(&stage.y, stage.x.old, size) + across_cost(&stage.x, stage.y.new, lane)
+    return (
+        across_cost(&stage.x, rows_read(stage), size) * stage.has_across
+        + down_cost(&stage.y, stage.x.new, lane) * stage.has_down
+    )
+
+
+cdef ptrdiff_t tail_within(const Stage* stage, tuple shape, int x_dim, const Span* spans) except -1:
+    """How many of a row's tail values lie in `spans`. They are the last there too."""
+    cdef ptrdiff_t i, rest, length, count = 0, total = stage.x.new * stage.channels
+    cdef int d
+    for i in range(total - stage.tail, total):
+        rest = i
+        for d in range(len(shape) - 1, x_dim - 1, -1):
+            length = shape[d]
+            if not spans[d].low <= rest % length < spans[d].high:
+                break
+            rest //= length
+        else:
+            count += 1
+    return count
 
 
 cdef bint is_sparse(const Stage* stage, int size) noexcept:
@@ -124,6 +168,15 @@ cdef void return_scratch(Scratch scratch) noexcept:
     if kept.size < scratch.size <= MAX_KEPT:
         kept, scratch = scratch, kept
     free(scratch.memory)
+
+
+cdef double threads_repaid(double cost) noexcept:
+    return cost / (JOIN_COST if is_warm() else WAKE_COST)
+
+
+cdef int threads_for(double repaid, int most) noexcept:
+    """`most` is 0 for the default."""
+    return <int>max(min(<double>min(most or default_threads(), <int>MAX_THREADS), repaid), 1.0)
 
 
 cdef struct Crew:
@@ -233,38 +286,67 @@ cdef class Step:
             if self.y_dim >= 0:
                 shape[self.y_dim] = stage.y.new
         self.shape = tuple(shape)
+        stage.whole_channels, stage.whole_width = after, stage.x.new
+        stage.tail = stage.x.new * after % 8 if stage.arithmetic == FLOAT_DOWN else 0
 
-    cdef prepare(self, Order order):
+    cdef void choose_order(self, Order order) noexcept:
         cdef Stage* stage = &self.stage
-        cdef int lane = 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH, RING) else 4
-        cdef int size = size_of(stage.source)
-        if stage.arithmetic != COPY and (lane == 8 or not fits_single(stage.source)):
-            size = lane
-        cdef double rows = min(<double>stage.y.old, <double>stage.y.new * max(stage.y.width, 1))
-        cdef double first = across_cost(&stage.x, rows, size) * stage.has_across
-        cdef double second = down_cost(&stage.y, stage.x.new, lane) * stage.has_down
-        cdef double reverse = (
-            down_cost(&stage.y, stage.x.old, size) + across_cost(&stage.x, stage.y.new, lane)
-        )
         if stage.arithmetic > FIXED_EACH or not (stage.has_across and stage.has_down):
             stage.across_first = stage.has_across
         elif order == CHEAPEST:
             # Going across first overlaps the reading of the source with more of the work.
             # It also keeps the ring small when both axes shrink steeply.
-            stage.across_first = first + second <= 1.5 * reverse or (
+            stage.across_first = cycles(stage, True) <= 1.5 * cycles(stage, False) or (
                 <double>stage.x.width * stage.y.width > MAX_RING_PIXELS
             )
         else:
             stage.across_first = order == ACROSS_FIRST
-        if stage.has_across and not stage.across_first:
-            first, second = reverse, 0
+
+    cdef void reach(self, Span* spans) noexcept:
+        """Turn a span of each axis of the result into the span of the source that it reads."""
+        cdef Span* x = spans + self.x_dim
+        cdef Span* y = spans + max(self.y_dim, 0)
+        if self.x is not None:
+            x.low, x.high = self.x.reach(x.low, x.high)
+        if self.y is not None and self.y_dim >= 0:
+            y.low, y.high = self.y.reach(y.low, y.high)
+
+    cdef Step piece(self, const Span* spans):
+        """The step for those spans alone. It keeps every choice that shows in the result."""
+        cdef Step step = Step.__new__(Step)
+        cdef Stage* stage = &step.stage
+        cdef Span x = spans[self.x_dim], y = spans[self.y_dim] if self.y_dim >= 0 else Span(0, 1)
+        cdef int d, ndim = len(self.shape)
+        step.stage, step.x_dim, step.y_dim = self.stage, self.x_dim, self.y_dim
+        step.shape = tuple([spans[d].high - spans[d].low for d in range(ndim)])
+        stage.channels = 1
+        for d in range(self.x_dim + 1, ndim):
+            stage.channels *= spans[d].high - spans[d].low
+        stage.x.old = stage.x.new = x.high - x.low
+        stage.y.old = stage.y.new = y.high - y.low
+        if self.x is not None:
+            step.x = self.x.piece(x.low, x.high)
+            stage.x = step.x.table
+        if self.y is not None:
+            step.y = self.y.piece(y.low, y.high)
+            stage.y = step.y.table
+        stage.tail = tail_within(&self.stage, self.shape, self.x_dim, spans)
+        return step
+
+    cdef void estimate(self) noexcept:
+        """Work out the cost, and pick the kernels."""
+        cdef Stage* stage = &self.stage
         self.traffic = stage.channels * (
-            rows * stage.x.old * size + <double>stage.y.new * stage.x.new * size_of(stage.target)
+            rows_read(stage) * stage.x.old * read_size(stage)
+            + <double>stage.y.new * stage.x.new * size_of(stage.target)
         )
-        self.cost = (first + second) * stage.channels / (128 if stage.arithmetic else 512)
-        self.cost += self.traffic / 110
-        self.kernels = sparse_kernels if is_sparse(stage, size) else kernels
-        if not self.kernels.prepare(stage):
+        self.cost = cycles(stage, stage.across_first or not stage.has_across) * stage.channels
+        self.cost = self.cost / (128 if stage.arithmetic else 512) + self.traffic / 110
+        self.kernels = sparse_kernels if is_sparse(stage, read_size(stage)) else kernels
+
+    cdef prepare(self):
+        self.estimate()
+        if not self.kernels.prepare(&self.stage):
             raise MemoryError("no memory for the tables of this resize")
 
     cdef bint takes(self, cnp.ndarray target, cnp.ndarray source) noexcept:
@@ -278,22 +360,27 @@ cdef class Step:
             and one_stride(target, self.x_dim, &stride) and stride == cnp.PyArray_ITEMSIZE(target)
         )
 
-    cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
+    cdef bint aim(self, Job* job, cnp.ndarray source) noexcept:
+        """Point `job` at the first plane of `source`, unless its channels need two strides."""
         cdef const Stage* stage = &self.stage
-        cdef Job job
         cdef uintptr_t low, high
-        cdef ptrdiff_t planes = 1, length
-        cdef int d, n = 0
         if not one_stride(source, self.x_dim + 1, &job.source_channel):
-            source = cnp.PyArray_NewCopy(source, cnp.NPY_CORDER)
-            job.source_channel = size_of(stage.source)
+            return False
         job.stage, job.dense = stage, extent(source, &low, &high)
         job.source, job.source_end = <const uint8_t*>source.data, <const uint8_t*>high
-        job.target = <uint8_t*>target.data
         job.source_pixel = stage.channels * size_of(stage.source)
         if stage.x.old > 1:
             job.source_pixel = source.strides[self.x_dim]
         job.source_row = source.strides[self.y_dim] if self.y_dim >= 0 else 0
+        return True
+
+    cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
+        cdef Job job
+        cdef ptrdiff_t planes = 1, length
+        cdef int d, n = 0
+        while not self.aim(&job, source):
+            source = cnp.PyArray_NewCopy(source, cnp.NPY_CORDER)
+        job.target = <uint8_t*>target.data
         job.target_row = target.strides[self.y_dim] if self.y_dim >= 0 else 0
         for d in range(self.x_dim):
             length = source.shape[d]
@@ -323,10 +410,8 @@ cdef class Step:
         if alone:
             threads = 1
         else:
-            if not is_warm():
-                worth = self.cost * planes / WAKE_COST
-            threads = min(threads or default_threads(), <int>MAX_THREADS)
-            threads = <int>max(min(<double>threads, worth), 1.0)
+            worth = threads_repaid(self.cost * planes)
+            threads = threads_for(worth, threads)
         # Several tasks per thread even out a late start, but each band primes its own ring.
         crew.tasks = 1 if threads == 1 else threads * (4 if worth > 16 * threads else 1)
         job.bands = min((crew.tasks + planes - 1) // planes, (stage.y.new + 3) // 4)

@@ -1,16 +1,22 @@
 cimport numpy as cnp
 
+from interpkit._core cimport Span
 from interpkit._kernels.types cimport Element
 from interpkit._taps cimport Recipe
 
 
 cdef class Plan:
     cdef list steps
-    cdef tuple fills  # (index, value) pairs, for outputs that have no taps
+    cdef tuple fills  # (dim, low, high, value), for outputs that have no taps
+    cdef int ndim
     cdef int channel_dim  # the alpha axis, if it must be moved last; else -1
     cdef size_t size
 
+    cdef Plan piece(self, Span* spans)
+    cdef int place_of(self, int dim) noexcept
+    cdef Plan prepared(self)
     cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads)
 
 
+cdef Plan outline_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim)
 cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim)

@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
-from interpkit._core cimport Step
+from interpkit._core cimport Span, Step
 from interpkit._kernels.types cimport *
 from interpkit._taps cimport Taps
 
@@ -15,7 +15,47 @@ cnp.import_array()
 @cython.final
 @cython.no_gc
 cdef class Plan:
-    """Everything that one resize of one shape and element type needs. Read-only once made."""
+    """Everything that one resize of one shape and element type needs. Read-only once made.
+
+    It starts as an outline, which has taps and choices but no tables. An outline is either
+    prepared, to run, or cut into pieces, which give the bits of the whole.
+    """
+
+    cdef Plan piece(self, Span* spans):
+        """The outline for a span of each axis of the result. `spans` become the source's."""
+        cdef Plan plan = Plan.__new__(Plan)
+        cdef Span moved[MAX_DIMS]
+        cdef Step step
+        cdef int d, dim
+        for d in range(self.ndim):
+            moved[self.place_of(d)] = spans[d]
+        plan.steps, plan.ndim, plan.channel_dim = [], self.ndim, self.channel_dim
+        plan.fills = tuple([
+            (dim, max(low - moved[dim].low, 0), max(high - moved[dim].low, 0), value)
+            for dim, low, high, value in self.fills
+        ])
+        for step in reversed(self.steps):
+            plan.steps.insert(0, step.piece(moved))
+            step.reach(moved)
+        for d in range(self.ndim):
+            spans[d] = moved[self.place_of(d)]
+        return plan
+
+    cdef int place_of(self, int dim) noexcept:
+        """Where the steps see an axis."""
+        if dim == self.channel_dim:
+            return self.ndim - 1
+        return dim - (0 <= self.channel_dim < dim)
+
+    cdef Plan prepared(self):
+        cdef Step step
+        cdef Taps taps
+        for step in self.steps:
+            step.prepare()
+            self.size += step.stage.table_size
+            for taps in step.x, step.y:
+                self.size += 0 if taps is None else taps.size()
+        return self
 
     cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads):
         """Fill `target`. Unless it is `fresh`, it may have any layout or overlap `source`."""
@@ -40,8 +80,8 @@ cdef class Plan:
             source = result
         if result is not target:
             np.copyto(target, result)
-        for index, value in self.fills:
-            target[index] = value
+        for dim, low, high, value in self.fills:
+            target[(slice(None),) * dim + (slice(low, high),)] = value
 
 
 cdef object as_element(double value, Element element):
@@ -65,8 +105,7 @@ cdef list fills_for(list axes, value):
             low += 1
         while low < high and taps.table.count[high - 1] == 0:
             high -= 1
-        for part in slice(low), slice(high, None):
-            fills.append(((slice(None),) * dim + (part,), value))
+        fills += (dim, 0, low, value), (dim, high, taps.table.new, value)
     return fills
 
 
@@ -75,6 +114,10 @@ def growth(list group):
 
 
 cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
+    return outline_plan(recipe, shape, dims, element, alpha_dim).prepared()
+
+
+cdef Plan outline_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
     """Plan `recipe` on axes `dims` of a source of `shape`. `alpha_dim` is -1 for no alpha."""
     cdef Plan plan = Plan.__new__(Plan)
     cdef Arithmetic arithmetic = recipe.arithmetic
@@ -85,13 +128,13 @@ cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int a
     cdef Step step
     cdef Taps taps
     cdef list axes = [], groups
-    plan.steps, plan.fills, plan.channel_dim = [], (), -1
+    plan.steps, plan.fills, plan.ndim, plan.channel_dim = [], (), len(shape), -1
     if alpha_dim >= 0 and arithmetic != COPY:
         alpha = shape[alpha_dim]
         if alpha_dim < len(shape) - 1:
             plan.channel_dim = alpha_dim
             shape.append(shape.pop(alpha_dim))
-            dims = [dim - (dim > alpha_dim) for dim in dims]
+            dims = [plan.place_of(dim) for dim in dims]
     for i in range(len(dims)):
         taps = recipe.taps[i]
         if arithmetic > FIXED_EACH or not taps.is_identity():
@@ -112,9 +155,6 @@ cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int a
         if i == len(groups) - 1:
             step.stage.target, step.stage.unpremultiply = element, alpha
         step.set_axes(shape, groups[i])
-        step.prepare(recipe.order)
+        step.choose_order(recipe.order)
         plan.steps.append(step)
-        plan.size += step.stage.table_size
-        for taps in step.x, step.y:
-            plan.size += 0 if taps is None else taps.size()
     return plan

@@ -1,5 +1,7 @@
 """Checks a resize's arguments, and finds or makes its plan."""
 
+from functools import partial
+
 import numpy as np
 
 cimport cython
@@ -9,7 +11,7 @@ from libc.string cimport memcpy
 
 from interpkit._core cimport isa_number
 from interpkit._kernels.types cimport *
-from interpkit._plan cimport Plan, make_plan
+from interpkit._plan cimport Plan, outline_plan
 from interpkit._taps cimport DOWN_FIRST, Recipe, Taps
 from interpkit.conventions._base cimport Axis, Convention, Request, real_arithmetic
 
@@ -238,13 +240,21 @@ cdef class Resize:
         ]
         return axes, ARITHMETIC_NAMES[<int>recipe.arithmetic], recipe.order == DOWN_FIRST, recipe.fill
 
-    cdef Plan new_plan(self, Element element, bint backward):
+    def outline(self, dtype):
+        """The unprepared plan for `dtype`, for compiled code to cut into pieces."""
+        return self.new_outline(<Element>element_of(np.empty(0, dtype), "image"), False)
+
+    @property
+    def alpha_axis(self):
+        return self.alpha_dim if self.alpha_dim >= 0 else None
+
+    cdef Plan new_outline(self, Element element, bint backward):
         cdef Recipe recipe = self.recipe(element)
         cdef const cnp.npy_intp* shape = self.shape_of(backward)
         if backward:
             recipe.taps = [(<Taps>taps).transposed() for taps in recipe.taps]
             recipe.arithmetic, recipe.fill = real_arithmetic(recipe, element), None
-        return make_plan(
+        return outline_plan(
             recipe, [shape[d] for d in range(self.ndim)],
             [self.request.axes[a].dim for a in range(self.request.count)], element, self.alpha_dim,
         )
@@ -263,7 +273,7 @@ cdef class Resize:
         key = PyBytes_FromStringAndSize(<char*>words, size), self.method, self.convention
         cdef Plan plan = cache.get(key)
         if plan is None:
-            plan = self.new_plan(element, backward)
+            plan = self.new_outline(element, backward).prepared()
             if plan.size <= CACHE_BYTES and key not in cache:
                 cache[key] = plan
                 cached_bytes += plan.size
@@ -308,14 +318,21 @@ cdef class Resize:
         return self.apply(source, element, out, backward)
 
 
+cdef object own_resize(image):
+    """A function of the options, for arrays whose values are not at hand. Else None."""
+    if isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ())):
+        from interpkit._dask import resize_lazily
+        return partial(resize_lazily, image)
+    return getattr(image, "_interpkit_resize", None)  # shares and secret arrays
+
+
 def resize_array(
     image, size, scale, method, convention, axes, antialias, align_corners, alpha, out, threads
 ):
-    if type(image) is not cnp.ndarray and hasattr(image, "_interpkit_resize"):
-        # Shares and secret arrays resize themselves.
+    if type(image) is not cnp.ndarray and (own := own_resize(image)) is not None:
         if out is not None:
             raise TypeError(f"out must be None when image is a {type(image).__name__}")
-        return image._interpkit_resize({
+        return own({
             "size": size, "scale": scale, "method": method, "convention": convention, "axes": axes,
             "antialias": antialias, "align_corners": align_corners, "alpha": alpha,
             "threads": threads,

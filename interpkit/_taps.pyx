@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 cdef double MAX_WEIGHTS = 1 << 29  # 4 GiB of table
 
@@ -75,6 +76,27 @@ cdef class Taps:
                 for k in range(widest):
                     t.weight[i * widest + k] = t.weight[i * t.width + k]
             t.width = widest
+
+    cdef (Py_ssize_t, Py_ssize_t) reach(self, Py_ssize_t low, Py_ssize_t high) noexcept:
+        """The range of the source that outputs `low` to `high` read."""
+        cdef Table* t = &self.table
+        cdef Py_ssize_t i, first = t.old - 1, end = 1
+        for i in range(low, high):
+            first = min(first, t.start[i])
+            end = max(end, t.start[i] + max(t.count[i], 1))
+        return max(first, 0), min(end, t.old)
+
+    cdef Taps piece(self, Py_ssize_t low, Py_ssize_t high):
+        """The taps of those outputs, on that range. The width stays, as blocks divide by it."""
+        cdef Table* t = &self.table
+        cdef Py_ssize_t i, first, end
+        first, end = self.reach(low, high)
+        cdef Taps taps = new_taps(end - first, high - low, t.width)
+        taps.table.bits = t.bits
+        memcpy(taps.table.weight, t.weight + low * t.width, (high - low) * t.width * sizeof(double))
+        for i in range(low, high):
+            taps.table.start[i - low], taps.table.count[i - low] = t.start[i] - first, t.count[i]
+        return taps
 
     cdef Taps transposed(self):
         """The taps of the gradient."""

@@ -1,5 +1,7 @@
 """Inputs and strategies that several test modules share."""
 
+import ctypes
+import mmap
 import os
 import platform
 import subprocess
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 
 import interpkit as ik
 
+PAGE = mmap.PAGESIZE
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
 
@@ -50,6 +53,23 @@ def noise(shape, dtype="uint8", seed=0):
     return bits % 2 == 0 if np.dtype(dtype).kind == "b" else bits.astype(dtype)
 
 
+def guarded(array, at_end, each_row):
+    """A copy whose start or end, or that of each row, touches a page that faults."""
+    rows = array.reshape(len(array) if each_row else 1, -1)
+    size = rows[0].nbytes
+    pitch = -(-size // PAGE) * PAGE + PAGE
+    memory = np.frombuffer(mmap.mmap(-1, PAGE + len(rows) * pitch), np.uint8)
+    for guard in range(0, len(memory), pitch):
+        address = ctypes.c_void_p(memory.ctypes.data + guard)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+    strides = list(np.empty_like(array).strides)
+    strides[0] = pitch if each_row else strides[0]
+    start = pitch - size if at_end else PAGE
+    copy = np.ndarray(array.shape, array.dtype, memory, start, strides)
+    copy[...] = array
+    return copy
+
+
 def distance(a, b):
     assert a.shape == b.shape
     return np.abs(a.astype(np.float64) - b.astype(np.float64)).max()
@@ -58,6 +78,12 @@ def distance(a, b):
 def assert_same(a, b):
     assert (a.shape, a.dtype) == (b.shape, b.dtype)
     np.testing.assert_array_equal(a, b)
+
+
+def assert_same_bits(a, b):
+    """Unlike `assert_same`, this tells 0.0 from -0.0."""
+    assert_same(a, b)
+    assert a.tobytes() == b.tobytes()
 
 
 def peer(name):

@@ -1,6 +1,5 @@
 """Nothing outside an array is read or written, and memory stays bounded."""
 
-import ctypes
 import mmap
 import sys
 
@@ -8,30 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_same, channels, noise, recipes, run_python, sizes
+from support import assert_same, channels, guarded, noise, recipes, run_python, sizes
 
 import interpkit as ik
 from interpkit._request import cache_usage
 
-PAGE = mmap.PAGESIZE
 dtypes = st.sampled_from(["uint8", "uint8", "int8", "uint16", "float32", "float64"])
-
-
-def guarded(array, at_end, each_row):
-    """A copy whose start or end, or that of each row, touches a page that faults."""
-    rows = array.reshape(len(array) if each_row else 1, -1)
-    size = rows[0].nbytes
-    pitch = -(-size // PAGE) * PAGE + PAGE
-    memory = np.frombuffer(mmap.mmap(-1, PAGE + len(rows) * pitch), np.uint8)
-    for guard in range(0, len(memory), pitch):
-        address = ctypes.c_void_p(memory.ctypes.data + guard)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    strides = list(np.empty_like(array).strides)
-    strides[0] = pitch if each_row else strides[0]
-    start = pitch - size if at_end else PAGE
-    copy = np.ndarray(array.shape, array.dtype, memory, start, strides)
-    copy[...] = array
-    return copy
 
 
 @pytest.mark.parametrize("at_end", [False, True])

@@ -10,7 +10,7 @@ cdef void redo_edges(const Stage* stage, const Strip* strip, const Down* call) n
     cdef const uint8_t* row
     cdef uint8_t* target
     if not blocks:
-        edge -= total % 8
+        edge -= stage.tail
     elif stage.x.count[stage.x.new - 1] < stage.x.width:
         edge -= channels
     edge = max(edge - strip.x0 * channels, 0)

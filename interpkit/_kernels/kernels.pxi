@@ -27,7 +27,8 @@ include "tables.pxi"
 include "windows.pxi"
 include "prepare.pxi"
 include "tile.pxi"
+include "normalise.pxi"
 
-cdef Kernels entry_points = Kernels(prepare, release, scratch_size, run)
+cdef Kernels entry_points = Kernels(prepare, release, scratch_size, run, normalise)
 
 kernels = PyCapsule_New(&entry_points, b"interpkit.kernels", NULL)

@@ -57,8 +57,8 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
             stage.down.writes = stage.across.reads = middle
     # Neither test looks at the vector size, so every instruction set sums alike.
     stage.wide = arithmetic <= FIXED_EACH and (
-        stage.channels * size_of(stage.across.reads) >= 64
-        or stage.x.new * stage.channels < 8 and stage.x.width > 64
+        stage.whole_channels * size_of(stage.across.reads) >= 64
+        or stage.whole_width * stage.whole_channels < 8 and stage.x.width > 64
     )
 
 

@@ -69,7 +69,9 @@ FN vec and_bits(vec a, vec b) { return a & b; }
 FN vec or_bits(vec a, vec b) { return a | b; }
 FN vec xor_bits(vec a, vec b) { return a ^ b; }
 FN vec add_f32(vec a, vec b) { return (vec)((vf32)a + (vf32)b); }
+FN vec sub_f32(vec a, vec b) { return (vec)((vf32)a - (vf32)b); }
 FN vec mul_f32(vec a, vec b) { return (vec)((vf32)a * (vf32)b); }
+FN vec div_f32(vec a, vec b) { return (vec)((vf32)a / (vf32)b); }
 FN vec add_f64(vec a, vec b) { return (vec)((vf64)a + (vf64)b); }
 FN vec mul_f64(vec a, vec b) { return (vec)((vf64)a * (vf64)b); }
 FN vec to_f32(vec a) { return (vec)__builtin_convertvector((vi32)a, vf32); }

@@ -59,7 +59,9 @@ cdef extern from "simd.h" nogil:
     vec dot(vec total, vec pixels, vec digits)
 
     vec add_f32(vec a, vec b)
+    vec sub_f32(vec a, vec b)
     vec mul_f32(vec a, vec b)
+    vec div_f32(vec a, vec b)
     vec fma_f32(vec a, vec b, vec total)  # rounds once
     vec add_f64(vec a, vec b)
     vec mul_f64(vec a, vec b)

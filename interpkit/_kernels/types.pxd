@@ -6,6 +6,7 @@ from libc.stdint cimport uint8_t
 
 cdef enum:
     MAX_DIMS = 64  # NumPy's limit
+    OVERREAD = 128  # the widest window
 
 
 cdef enum Element:
@@ -87,6 +88,9 @@ cdef struct Stage:
     bint has_across, has_down, across_first
     ptrdiff_t channels
     ptrdiff_t premultiply, unpremultiply  # channels per alpha, or 0
+    # A piece of a resize must sum as the whole does, so it keeps the whole's lengths.
+    ptrdiff_t whole_channels, whole_width
+    ptrdiff_t tail  # values at the end of a row that FLOAT_DOWN sums as integers
     # Set by `prepare`:
     Pass across, down
     Element reads, writes  # by the first pass, and by the last
@@ -121,8 +125,22 @@ cdef struct Job:
     bint streams  # the source is not in cache, so that prefetching pays
 
 
+cdef struct Planes:
+    # Packed pixels, to become (value / white - mean) / std in a plane for each channel.
+    const uint8_t* source  # followed by OVERREAD readable bytes
+    Element element
+    ptrdiff_t height, width, channels
+    float* target
+    ptrdiff_t target_row, target_plane  # in elements
+    float white
+    const float* mean
+    const float* std
+    float* spare  # one row
+
+
 cdef struct Kernels:
     bint (*prepare)(Stage*) noexcept nogil  # false when out of memory
     void (*release)(Stage*) noexcept nogil
     size_t (*scratch_size)(const Job*) noexcept nogil  # for each thread
     void (*run)(const Job*, ptrdiff_t, ptrdiff_t, uint8_t*) noexcept nogil
+    void (*normalise)(const Planes*) noexcept nogil

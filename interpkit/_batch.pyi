@@ -1,0 +1,25 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from interpkit._request import Resize
+
+@final
+class Layout:
+    def __init__(
+        self, resize: Resize, dtype: DTypeLike, size: tuple[int, int], top: int, left: int
+    ) -> None: ...
+
+def checked_array(image: object, argument: str) -> NDArray[Any]: ...
+def draw_batch(
+    images: list[NDArray[Any]],
+    layouts: list[Layout],
+    size: tuple[int, int],
+    white: float,
+    mean: NDArray[np.float32],
+    std: NDArray[np.float32],
+    fill: NDArray[np.float32],
+    out: NDArray[np.float32] | None,
+    threads: int | None,
+) -> NDArray[np.float32]: ...

@@ -1,0 +1,113 @@
+"""Where an image lands on a canvas."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+FITS = ("stretch", "letterbox", "crop", "crop-floor")
+
+
+class Placement(NamedTuple):
+    """The size of the resized image, and where its corner lies on the canvas."""
+
+    height: int
+    width: int
+    top: int
+    left: int
+
+
+def placement(
+    shape: Sequence[int], size: Sequence[int], *, fit: str, short_side: int | None = None
+) -> Placement:
+    """Say where `preprocess` puts an image, so that boxes and masks can follow it.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        The image's (height, width) or (height, width, channels).
+    size, fit, short_side
+        As in `preprocess`.
+
+    Returns
+    -------
+    height, width, top, left : int
+        The image is resized to (height, width), and its corner lands at (top, left) of the
+        result. These are negative where a crop cuts it. So a point at ``y`` moves to
+        ``y * height / shape[0] + top``.
+
+    Examples
+    --------
+    >>> placement((375, 500, 3), (224, 224), fit="letterbox")
+    Placement(height=168, width=224, top=28, left=0)
+    >>> placement((375, 500, 3), (224, 224), fit="crop", short_side=256)
+    Placement(height=256, width=341, top=-16, left=-58)
+    """
+    height, width, *channels = _lengths(shape, "shape", "an image's shape", 3)
+    if channels:
+        refuse_channels_first((height, width, *channels), "the image")
+    return Canvas(size, fit, short_side).place(height, width)
+
+
+def refuse_channels_first(shape: tuple[int, ...], name: str) -> None:
+    if shape[0] <= 4 < shape[2]:
+        raise ValueError(
+            f"{name} has shape {shape}, which looks like (channels, height, width); "
+            "put the channels last, as np.moveaxis(image, 0, -1) does"
+        )
+
+
+class Canvas:
+    """A checked size, and a way to fit images to it."""
+
+    def __init__(self, size: Sequence[int], fit: str, short_side: int | None) -> None:
+        height, width = _lengths(size, "size", "(height, width)", 2)
+        if not isinstance(fit, str) or fit not in FITS:
+            raise ValueError(f"fit={fit!r} is unknown; use {', '.join(map(repr, FITS))}")
+        if short_side is not None:
+            if not fit.startswith("crop"):
+                raise ValueError(f"short_side is for crops, but fit is {fit!r}")
+            short_side = _length(short_side, "short_side", short_side)
+        self.size, self.fit, self.short_side = (height, width), fit, short_side
+
+    def place(self, old_height: int, old_width: int) -> Placement:
+        rows, columns = self.size
+        if self.fit == "stretch":
+            return Placement(rows, columns, 0, 0)
+        if self.fit == "letterbox":
+            zoom = min(rows / old_height, columns / old_width)
+            height, width = scaled(old_height, zoom), scaled(old_width, zoom)
+            return Placement(height, width, (rows - height) // 2, (columns - width) // 2)
+        if self.short_side is not None:
+            new, old = self.short_side, min(old_height, old_width)
+        elif old_height * columns >= old_width * rows:
+            new, old = columns, old_width
+        else:
+            new, old = rows, old_height
+        height, width = old_height * new // old, old_width * new // old
+        return Placement(height, width, self._offset(height - rows), self._offset(width - columns))
+
+    def _offset(self, excess: int) -> int:
+        if self.fit == "crop-floor":
+            return -(excess // 2)
+        return -round(excess / 2) if excess > 0 else -excess // 2  # torchvision pads by floor
+
+
+def scaled(side: int, zoom: float) -> int:
+    """A side that follows the other, to keep the aspect ratio."""
+    return max(round(side * zoom), 1)
+
+
+def _lengths(given: Sequence[int], argument: str, form: str, most: int) -> list[int]:
+    if np.ndim(given) != 1 or not 2 <= len(given) <= most:
+        shown = f"an array of shape {np.shape(given)}" if np.ndim(given) > 1 else repr(given)
+        raise ValueError(f"{argument} must be {form}, not {shown}")
+    return [_length(value, argument, given) for value in given]
+
+
+def _length(value: object, argument: str, given: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{argument} takes whole numbers, not {given!r}")
+    if value < 1:
+        raise ValueError(f"{argument} must be positive, not {given!r}")
+    return int(value)
