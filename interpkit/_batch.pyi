@@ -1,14 +1,14 @@
 from typing import Any, final
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from interpkit._request import Resize
 
 @final
 class Layout:
     def __init__(
-        self, resize: Resize, dtype: DTypeLike, size: tuple[int, int], top: int, left: int
+        self, resize: Resize, like: NDArray[Any], size: tuple[int, int], top: int, left: int
     ) -> None: ...
 
 def checked_array(image: object, argument: str) -> NDArray[Any]: ...

@@ -1,8 +1,10 @@
 """Many images to one float32 batch, in one job of the thread pool.
 
-A task is a band of one image. Its thread builds the tables, resizes the band into a buffer
+A unit of work is a band of one image. Its thread builds the tables, resizes the band into a buffer
 that stays in cache, and normalises it from there, so that the batch is written just once.
 """
+
+import math
 
 import numpy as np
 
@@ -24,6 +26,8 @@ cnp.import_array()
 cdef enum:
     BAND_BYTES = 1 << 18  # half of a small L2 cache
     MIN_BAND_ROWS = 16    # each band primes its own ring
+    TASKS_PER_THREAD = 8
+    HUGE_PAGE = 2 << 20
 
 cdef double VALUE_COST = 0.15  # nanoseconds to normalise and store one
 
@@ -47,7 +51,8 @@ cdef struct Seat:
 cdef struct Batch:
     Item* items
     Seat* seats
-    ptrdiff_t bands, height, width
+    ptrdiff_t height, width
+    ptrdiff_t bands, units, task_units
     Planes planes  # for the whole batch
     const float* fill  # normalised
 
@@ -76,13 +81,32 @@ cdef uint8_t* reserve(Seat* seat, size_t size) noexcept nogil:
     return <uint8_t*>in_lines(<uintptr_t>seat.memory)
 
 
+cdef inline ptrdiff_t band_rows(const Batch* batch, const Item* item) noexcept nogil:
+    return (item.height + batch.bands - 1) // batch.bands
+
+
+cdef void find_upcoming(const Batch* batch, ptrdiff_t unit, Planes* planes) noexcept nogil:
+    """Name the source of `unit`, if the unit reads most of one run of memory."""
+    cdef const Item* item = batch.items + unit // batch.bands
+    cdef const Stage* stage = item.job.stage
+    cdef ptrdiff_t rows = band_rows(batch, item), first = unit % batch.bands * rows, last
+    cdef ptrdiff_t stride = item.job.source_row, needed
+    if stage == NULL or stage.y.start == NULL or first >= item.height:
+        return
+    last = stage.y.start[min(first + rows, item.height) - 1]
+    first = max(stage.y.start[first], 0)
+    needed = rows * stage.y.width * stage.x.old * item.job.source_pixel
+    if 0 < stride * (last - first) <= 2 * needed:
+        planes.upcoming = item.job.source + first * stride
+        planes.upcoming_size = (last - first) * stride
+
+
 cdef bint draw_band(
-    const Batch* batch, Seat* seat, const Item* item, ptrdiff_t band, float* image
+    const Batch* batch, Seat* seat, const Item* item, ptrdiff_t band, Planes* planes
 ) noexcept nogil:
     """Say whether there was memory for it."""
-    cdef Planes planes = batch.planes
     cdef Job job = item.job
-    cdef ptrdiff_t rows = (item.height + batch.bands - 1) // batch.bands, first = band * rows, y
+    cdef ptrdiff_t rows = band_rows(batch, item), first = band * rows, y
     cdef ptrdiff_t row = item.width * planes.channels * size_of(planes.element), strips
     cdef size_t pixels_size = in_lines(rows * row + OVERREAD), scratch_size = 0
     cdef size_t spare_size = in_lines(item.width * planes.channels * sizeof(float))
@@ -107,8 +131,8 @@ cdef bint draw_band(
         for y in range(planes.height):
             memcpy(pixels + y * row, job.source + (first + y) * job.source_row, row)
     planes.source, planes.spare = pixels, <float*>(pixels + pixels_size)
-    planes.target = image + (item.top + first) * batch.width + item.left
-    item.kernels.normalise(&planes)
+    planes.target += (item.top + first) * batch.width + item.left
+    item.kernels.normalise(planes)
     return True
 
 
@@ -132,13 +156,19 @@ cdef void draw_margins(
 
 cdef void run_task(void* argument, ptrdiff_t task, int place) noexcept nogil:
     cdef const Batch* batch = <const Batch*>argument
-    cdef ptrdiff_t n = task // batch.bands, band = task % batch.bands
-    cdef const Item* item = batch.items + n
+    cdef ptrdiff_t unit, n, end = min((task + 1) * batch.task_units, batch.units)
     cdef Seat* seat = batch.seats + place
-    cdef float* image = batch.planes.target + n * batch.planes.channels * batch.planes.target_plane
-    seat.failed = seat.failed or not draw_band(batch, seat, item, band, image)
-    if item.height < batch.height or item.width < batch.width:
-        draw_margins(batch, item, band, image)
+    cdef const Item* item
+    cdef Planes planes
+    for unit in range(task * batch.task_units, end):
+        n, planes = unit // batch.bands, batch.planes
+        item = batch.items + n
+        planes.target += n * planes.channels * planes.target_plane
+        if item.height < batch.height or item.width < batch.width:
+            draw_margins(batch, item, unit % batch.bands, planes.target)
+        if unit + 1 < end:
+            find_upcoming(batch, unit + 1, &planes)
+        seat.failed = seat.failed or not draw_band(batch, seat, item, unit % batch.bands, &planes)
 
 
 @cython.final
@@ -150,8 +180,8 @@ cdef class Layout:
     cdef tuple window  # slices of the source, or None for all of it
     cdef ptrdiff_t height, width, top, left
 
-    def __init__(self, resize, dtype, size, Py_ssize_t top, Py_ssize_t left):
-        """The result of `resize` lands at (`top`, `left`) on a canvas of `size`."""
+    def __init__(self, resize, like, size, Py_ssize_t top, Py_ssize_t left):
+        """`resize` of an image `like` this lands at (`top`, `left`) on a canvas of `size`."""
         cdef Py_ssize_t height, width, channels
         cdef Span spans[3]
         height, width, channels = resize.output_shape
@@ -159,7 +189,7 @@ cdef class Layout:
         spans[1] = Span(max(-left, 0), min(width, size[1] - left))
         spans[2] = Span(0, channels)
         self.height, self.width = spans[0].high - spans[0].low, spans[1].high - spans[1].low
-        self.top, self.left, self.plan = max(top, 0), max(left, 0), resize.outline(dtype)
+        self.top, self.left, self.plan = max(top, 0), max(left, 0), resize.outline(like)
         if self.height < height or self.width < width:
             self.plan = self.plan.piece(spans)
             self.window = slice(spans[0].low, spans[0].high), slice(spans[1].low, spans[1].high)
@@ -207,6 +237,14 @@ cdef bint can_write(cnp.ndarray target, list images):
     return cnp.PyArray_ISCARRAY(target)
 
 
+cdef cnp.ndarray new_batch(tuple shape):
+    """Aligned, so that no store splits a cache line and a large batch faults only in huge pages."""
+    size = 4 * math.prod(shape)
+    unit = HUGE_PAGE if size >= 4 * HUGE_PAGE else 64
+    cdef cnp.ndarray memory = np.empty(size + 2 * unit, np.uint8)
+    return np.ndarray(shape, np.float32, memory, -<object><uintptr_t>memory.data % unit)
+
+
 cdef run_batch(Batch* batch, Py_ssize_t count, double cost, int threads):
     cdef ptrdiff_t row = batch.width * batch.planes.channels * size_of(batch.planes.element)
     cdef bint failed = False
@@ -214,11 +252,14 @@ cdef run_batch(Batch* batch, Py_ssize_t count, double cost, int threads):
     threads = threads_for(threads_repaid(cost), threads)
     batch.bands = max((batch.height * row - 1) // BAND_BYTES, (threads - 1) // count) + 1
     batch.bands = max(min(batch.bands, batch.height // MIN_BAND_ROWS), 1)
+    # Long tasks know what to prefetch, and keep threads from faulting in the same huge page.
+    batch.units = count * batch.bands
+    batch.task_units = max(batch.units // (TASKS_PER_THREAD * threads), 1)
     batch.seats = <Seat*>calloc(threads, sizeof(Seat))
     if batch.seats == NULL:
         raise MemoryError("no working memory for this batch")
     with nogil:
-        run_tasks(run_task, batch, count * batch.bands, threads)
+        run_tasks(run_task, batch, (batch.units - 1) // batch.task_units + 1, threads)
     note_job()
     for i in range(threads):
         failed |= batch.seats[i].failed
@@ -242,10 +283,11 @@ def draw_batch(
     cdef cnp.npy_intp[4] shape = [count, channels, batch.height, batch.width]
     cdef cnp.ndarray target = None if out is None else checked_out(out, mean, 4, shape)
     if target is None or not can_write(target, images):
-        target = np.empty((count, channels, *size), np.float32)
+        target = new_batch((count, channels, *size))
     batch.planes.element = <Element>element_of(images[0], "images")
     batch.planes.channels, batch.planes.target = channels, <float*>target.data
     batch.planes.target_row, batch.planes.target_plane = batch.width, batch.height * batch.width
+    batch.planes.upcoming, batch.planes.upcoming_size = NULL, 0
     batch.planes.white, batch.fill = white, <const float*>fill.data
     batch.planes.mean, batch.planes.std = <const float*>mean.data, <const float*>std.data
 

@@ -6,17 +6,20 @@ from functools import lru_cache
 from itertools import accumulate, pairwise, product
 from typing import Any
 
-import dask.array as da
 import numpy as np
-from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
 from interpkit._batch import checked_array
+from interpkit._extras import needs_extra
 from interpkit._pieces import Pieces
 from interpkit._request import Resize
 from interpkit._resize import Resizer
+
+with needs_extra("dask", "resizing a Dask array"):  # an older Dask lacks task_spec
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
 
 Span = tuple[int, int]
 

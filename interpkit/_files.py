@@ -11,8 +11,13 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def atomic_write(path: StrPath, *, private: bool = False) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole. `private` hides it from others."""
+def atomic_write(
+    path: StrPath, *, private: bool = False, overwrite: bool = True
+) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. `private` hides it from others.
+
+    Without `overwrite`, it raises `FileExistsError` if the name is taken by then.
+    """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
@@ -24,6 +29,18 @@ def atomic_write(path: StrPath, *, private: bool = False) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(handle)
-        os.replace(draft, target)
+        if overwrite:
+            os.replace(draft, target)
+        else:
+            _claim(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _claim(draft: Path, path: StrPath) -> None:
+    try:
+        os.link(draft, path)
+    except OSError:
+        # FAT and many network drives have no hard links. If the name is taken, this raises too.
+        Path(path).touch(exist_ok=False)
+        os.replace(draft, path)

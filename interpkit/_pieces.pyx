@@ -18,7 +18,8 @@ cdef class Pieces:
     cdef object resize, dtype
 
     def __init__(self, resize, dtype):
-        self.resize, self.dtype, self.outline = resize, np.dtype(dtype), resize.outline(dtype)
+        self.resize, self.dtype = resize, np.dtype(dtype)
+        self.outline = resize.outline(np.empty(0, dtype))
 
     cdef Plan cut(self, box, Span* spans):
         for d, ((low, high), side) in enumerate(zip(box, self.resize.output_shape, strict=True)):

@@ -49,8 +49,12 @@ def placement(
     return Canvas(size, fit, short_side).place(height, width)
 
 
+def looks_channels_first(shape: tuple[int, ...]) -> bool:
+    return shape[0] <= 4 < shape[2]
+
+
 def refuse_channels_first(shape: tuple[int, ...], name: str) -> None:
-    if shape[0] <= 4 < shape[2]:
+    if looks_channels_first(shape):
         raise ValueError(
             f"{name} has shape {shape}, which looks like (channels, height, width); "
             "put the channels last, as np.moveaxis(image, 0, -1) does"

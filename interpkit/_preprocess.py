@@ -88,7 +88,7 @@ def preprocess(
         resize = Resize(
             shape, (height, width), None, method, convention, (0, 1), antialias, False, False, None
         )
-        layouts[shape] = Layout(resize, dtype, canvas.size, top, left)
+        layouts[shape] = Layout(resize, arrays[0], canvas.size, top, left)
     each = [layouts[array.shape] for array in arrays]
     return draw_batch(arrays, each, canvas.size, white, means, stds, fills, out, threads)
 

@@ -240,9 +240,9 @@ cdef class Resize:
         ]
         return axes, ARITHMETIC_NAMES[<int>recipe.arithmetic], recipe.order == DOWN_FIRST, recipe.fill
 
-    def outline(self, dtype):
-        """The unprepared plan for `dtype`, for compiled code to cut into pieces."""
-        return self.new_outline(<Element>element_of(np.empty(0, dtype), "image"), False)
+    def outline(self, cnp.ndarray like not None):
+        """The unprepared plan for the dtype of `like`, for compiled code to cut into pieces."""
+        return self.new_outline(<Element>element_of(like, "image"), False)
 
     @property
     def alpha_axis(self):

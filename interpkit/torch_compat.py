@@ -11,15 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from interpkit._extras import needs_extra
 from interpkit._request import Resize
 
-try:
+with needs_extra("torch", "interpkit.torch_compat"):
     import torch
-except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError(
-        'interpkit.torch_compat needs torch: in a clone of interpkit, run pip install ".[torch]"',
-        name=missing.name,
-    ) from missing
 
 __all__ = ["Upsample", "interpolate"]
 

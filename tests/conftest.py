@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import interpkit as ik
 from interpkit import _core
+from interpkit.cli import main
 
 settings.register_profile(
     "seeded",
@@ -30,3 +31,18 @@ def isa(request):
         pytest.skip(f"this processor has no {request.param}")
     _core.use_isa(request.param)
     return request.param
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `interpkit` in an empty folder, and gives its status and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, capsys.readouterr().err
+
+    return run

@@ -84,6 +84,11 @@ def test_layouts(size):
     assert_same(ik.preprocess(views, size), by_steps(views, size))
 
 
+def test_every_byte_is_divided_exactly(isa):
+    image = np.arange(256, dtype=np.uint8).reshape(8, 32)
+    assert_same(ik.preprocess([image], (8, 32))[0, 0], image / np.float32(255))
+
+
 def test_forms_of_images():
     stack = noise((3, 20, 30, 1))
     expected = by_steps(stack, (8, 9))

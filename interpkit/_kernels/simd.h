@@ -50,6 +50,7 @@ FN vec zero(void) { return (vec){0}; }
 FN vec load(const void *p) { vec v; memcpy(&v, p, VECTOR); return v; }
 FN void store(void *p, vec v) { memcpy(p, &v, VECTOR); }
 FN void prefetch(const void *p) { __builtin_prefetch(p); }
+FN void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 FN vec splat_16(int16_t x) { return (vec)((vi16){0} + x); }
 FN vec splat_32(int32_t x) { return (vec)((vi32){0} + x); }
 FN vec splat_64(int64_t x) { return (vec){0} + (long long)x; }

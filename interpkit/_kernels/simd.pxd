@@ -28,6 +28,7 @@ cdef extern from "simd.h" nogil:
     void store_part(void* p, vec v, ptrdiff_t size)
     void store_halves(void* low, void* high, vec v)
     void prefetch(const void* p)
+    void prefetch_far(const void* p)  # to L2
     vec splat_16(int16_t x)
     vec splat_32(int32_t x)
     vec splat_64(int64_t x)

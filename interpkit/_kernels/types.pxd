@@ -136,6 +136,8 @@ cdef struct Planes:
     const float* mean
     const float* std
     float* spare  # one row
+    const uint8_t* upcoming  # memory to prefetch meanwhile
+    ptrdiff_t upcoming_size
 
 
 cdef struct Kernels:

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 
 from interpkit import __version__
-from interpkit.cli import cluster
+from interpkit.cli import cluster, resize, shares
+from interpkit.cli._terminal import explain, printable
 
 # Each adds its commands, and sets `run` to a function from arguments to an exit status.
 # They import what they need only when they run, so that the command starts quickly.
-MODULES = (cluster,)
+MODULES = (resize, shares, cluster)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +28,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ImportError, OSError, ValueError) as error:
-        print(f"interpkit: {error}", file=sys.stderr)
+        print(printable(f"interpkit: {explain(error)}"), file=sys.stderr)
         return 1
     return status

@@ -1,0 +1,47 @@
+"""Options that several commands have."""
+
+import argparse
+import math
+from collections.abc import Callable
+
+
+def number(kind: type[int] | type[float], most: float = math.inf) -> Callable[[str], float]:
+    """A parser of positive numbers."""
+
+    def parse(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = 0
+        if not 0 < value <= most or value == math.inf:
+            form = "a positive whole number" if kind is int else "a positive number"
+            limit = f" up to {most}" if most < math.inf else ""
+            raise argparse.ArgumentTypeError(f"{text!r} is not {form}{limit}")
+        return value
+
+    return parse
+
+
+def add_file_options(parser: argparse.ArgumentParser, *, reads: bool, writes: bool) -> None:
+    """`reads` and `writes` say what the command does with images."""
+    group = parser.add_argument_group("files")
+    group.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    if writes:
+        group.add_argument(
+            "--quality",
+            type=number(int, 100),
+            default=90,
+            metavar="1..100",
+            help="of JPEG and WebP; 100 makes WebP lossless (default: 90)",
+        )
+    if reads:
+        group.add_argument(
+            "--max-pixels",
+            type=number(int),
+            default=250_000_000,
+            metavar="N",
+            help="refuse larger images, counting all frames (default: 250 million)",
+        )
+        group.add_argument(
+            "--salvage", action="store_true", help="use what can be read of a damaged file"
+        )

@@ -1,0 +1,118 @@
+"""Which input goes to which output."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from interpkit.cli._formats import SHARE_SUFFIX, format_of
+from interpkit.cli._terminal import explain
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    # Only a file that was there at the start may be replaced. So two names that the file
+    # system takes for one, such as a.jpg and A.JPG, cannot overwrite each other.
+    replaces: bool
+
+
+@dataclass
+class Pairing:
+    jobs: list[Job] = field(default_factory=list)
+    refused: list[tuple[Path, str]] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)
+
+
+def check_free(target: Path, overwrite: bool) -> None:
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise ValueError(f"{target} exists, and is not a plain file")
+    if os.path.lexists(target) and not overwrite:
+        raise ValueError(f"{target} exists; pass --overwrite to replace it")
+
+
+def identity(path: Path) -> object:
+    """Equal for two paths if writing one replaces the other."""
+    if os.path.isfile(path) and (status := path.stat()).st_nlink == 1:
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
+
+
+def pair_up(inputs: Sequence[Path], output: str, suffix: str | None, overwrite: bool) -> Pairing:
+    """`suffix` replaces that of each image."""
+    pairing, root = Pairing(), Path(output)
+    if _names_a_file(inputs, output):
+        if suffix and format_of(root) is not format_of(root.with_suffix(suffix)):
+            raise ValueError(f"--format {suffix[1:]} contradicts the output's name, {output}")
+        pairs = [(inputs[0], root)]
+    else:
+        pairs = [
+            (source, root / _renamed(name, suffix))
+            for path in inputs
+            for source, name in _files(path, root, pairing)
+        ]
+    sources = {identity(source): source for source, _ in pairs}
+    claims: dict[object, dict[object, tuple[Path, Path]]] = defaultdict(dict)
+    for source, target in pairs:
+        claims[identity(target)][identity(source)] = source, target
+    for place, rivals in claims.items():
+        for own, (source, target) in rivals.items():
+            try:
+                if len(rivals) > 1:
+                    other = next(path for key, (path, _) in rivals.items() if key != own)
+                    raise ValueError(f"it and {other} would both be written to {target}")
+                if place != own and place in sources:
+                    raise ValueError(f"its output would replace the input {sources[place]}")
+                check_free(target, overwrite)
+            except ValueError as error:
+                pairing.refused.append((source, str(error)))
+            else:
+                pairing.jobs.append(Job(source, target, os.path.lexists(target)))
+    return pairing
+
+
+def _names_a_file(inputs: Sequence[Path], output: str) -> bool:
+    root = Path(output)
+    if output.endswith(os.sep) or root.is_dir():
+        return False
+    if len(inputs) == 1 and not inputs[0].is_dir():
+        return bool(root.suffix) or root.exists()
+    if _is_known(root) or root.exists():
+        raise ValueError(f"{output} names one file, but a folder or several inputs need a folder")
+    return False
+
+
+def _is_known(path: Path) -> bool:
+    return format_of(path) is not None or path.suffix.lower() == SHARE_SUFFIX
+
+
+def _renamed(name: Path, suffix: str | None) -> Path:
+    return name.with_suffix(suffix) if suffix and name.suffix.lower() != SHARE_SUFFIX else name
+
+
+def _files(path: Path, root: Path, pairing: Pairing) -> Iterator[tuple[Path, Path]]:
+    """The files that `path` stands for, each with its name under `root`."""
+    if not path.is_dir():
+        yield path, Path(path.name)
+        return
+
+    def refuse(error: OSError) -> None:
+        pairing.refused.append((Path(error.filename), explain(error, error.filename)))
+
+    output = os.path.realpath(root)
+    for folder, folders, names in os.walk(path, onerror=refuse):
+        for entry in sorted(Path(folder, name) for name in folders + names):
+            hidden = entry.name.startswith(".")
+            if not os.path.isdir(entry):
+                if hidden or not _is_known(entry):
+                    pairing.skipped.append(entry)
+                else:
+                    yield entry, entry.relative_to(path)
+            elif os.path.realpath(entry) == output:  # earlier results are not inputs
+                folders.remove(entry.name)
+            elif hidden or entry.is_symlink():
+                folders.remove(entry.name)
+                pairing.skipped.append(entry)
+        folders.sort()

@@ -1,0 +1,206 @@
+"""Image files to arrays and back. libvips has the codecs, but for BMP, which is Pillow's."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from interpkit._extras import needs_extra
+from interpkit._files import atomic_write
+from interpkit._placement import looks_channels_first
+from interpkit.cli import _formats as formats
+from interpkit.cli._formats import ALPHA, BANDS, CMYK, FRAMES, PROFILE, Format
+
+with needs_extra("cli", "this command"):
+    import pyvips
+    from PIL import Image
+
+# libvips goes by content, and a file should not reach parsers that nobody asked for.
+pyvips.operation_block_set("VipsForeignLoad", True)
+for _loader in "Jpeg", "Png", "Webp", "Tiff", "Nsgif":
+    pyvips.operation_block_set(f"VipsForeignLoad{_loader}", False)
+pyvips.cache_set_max(0)
+pyvips.concurrency_set(1)  # files run side by side instead
+Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the one limit
+warnings.filterwarnings("ignore", module="PIL")  # about metadata that we do not take from it
+
+ICC = "icc-profile-data"
+KEPT_FIELDS = (ICC, "exif-", "xmp-data", "iptc-data", "png-comment-", "delay", "loop", "resolution")
+COLOURS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
+
+
+class CodecError(ValueError):
+    """libvips has one error buffer, so with several threads the text may be another file's."""
+
+
+@dataclass
+class Picture:
+    """Upright pixels, and what else their file held."""
+
+    pixels: NDArray[Any]
+    axes: tuple[int, int] | None = None  # height and width, if a file's format tells
+    traits: set[str] = field(default_factory=set)  # those of `Format.holds`
+    fields: dict[str, tuple[int, Any]] = field(default_factory=dict)  # libvips's (type, value)
+    resolution: tuple[float, float] = (72 / 25.4, 72 / 25.4)  # pixels per millimetre
+    had_palette: bool = False
+    losses: list[str] = field(default_factory=list)  # for the user to hear of
+
+
+def check_pixels(count: int, limit: int, what: str = "it") -> None:
+    if count > limit:
+        raise ValueError(f"{what} has {count:,} pixels, and the limit is {limit:,} (--max-pixels)")
+
+
+@contextmanager
+def _codec(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except pyvips.Error as error:
+        lines = dict.fromkeys(filter(None, str(error.detail or error.message).splitlines()))
+        raise CodecError(f"cannot be {verb}: {'; '.join(lines)}") from None
+
+
+def read_picture(path: Path, max_pixels: int, salvage: bool) -> Picture:
+    kind = formats.format_of(path)
+    if kind is formats.NPY:
+        array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+        colours = array.shape[-1] if array.ndim > 2 and 0 < array.shape[-1] <= 4 else 1
+        check_pixels(array.size // colours, max_pixels)
+        return Picture(np.asarray(array))
+    if kind is formats.BMP:
+        with Image.open(path, formats=["BMP"]) as image:
+            check_pixels(math.prod(image.size), max_pixels)
+            mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
+            traits = {ALPHA} if mode == "RGBA" else set()
+            pixels = np.asarray(image.convert(mode))
+            return Picture(pixels, (0, 1), traits, had_palette=image.mode == "P")
+    with _codec("read as an image"):
+        return _decode(path, max_pixels, salvage)
+
+
+def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
+    def load(**options: Any) -> Any:
+        # Through a source, since a plain name could end in libvips's [options].
+        source = pyvips.Source.new_from_file(os.fsencode(path))
+        return pyvips.Image.new_from_source(source, "", access="sequential", **options)
+
+    header = load()
+    names, loader = header.get_fields(), header.get("vips-loader")
+    frames = header.get("n-pages") if "n-pages" in names else 1
+    check_pixels(header.width * header.height * frames, max_pixels)
+    if header.coding != "none" or header.interpretation not in (*COLOURS, "multiband"):
+        raise ValueError(f"its colour space is {header.interpretation}, not grey, RGB or CMYK")
+    losses = _unseen_frames(path, loader)
+    # libjpeg only warns of corrupt data. The others warn of harmless things.
+    fail_on = "none" if salvage else "warning" if loader.startswith("jpeg") else "error"
+    image = load(fail_on=fail_on, **({"n": -1} if frames > 1 else {}))
+    pixels = image.numpy().reshape(frames, header.height, header.width, image.bands)
+    orientation = header.get("orientation") if "orientation" in names else 1
+    pixels = _upright(pixels[..., 0] if image.bands == 1 else pixels, orientation)
+    extra = image.bands - COLOURS.get(header.interpretation, -1)
+    traits = {
+        ALPHA: extra == 1,
+        BANDS: extra > 1 and image.bands > 1,
+        CMYK: header.interpretation == "cmyk",
+        FRAMES: frames > 1,
+        PROFILE: ICC in names,
+    }
+    return Picture(
+        pixels if frames > 1 else pixels[0],
+        (1, 2) if frames > 1 else (0, 1),
+        {trait for trait in traits if traits[trait]},
+        {n: (header.get_typeof(n), header.get(n)) for n in names if n.startswith(KEPT_FIELDS)},
+        (header.yres, header.xres) if orientation > 4 else (header.xres, header.yres),
+        "palette" in names and not loader.startswith("gif"),
+        losses,
+    )
+
+
+def _unseen_frames(path: Path, loader: str) -> list[str]:
+    """libvips reads the first picture of a PNG or JPEG, and does not say if there are more."""
+    if loader.startswith(("png", "jpeg")):
+        with Image.open(path, formats=["PNG", "JPEG"]) as image:
+            if image.format == "PNG" and getattr(image, "n_frames", 1) > 1:
+                raise ValueError("it is an animated PNG, whose frames would be lost")
+            if "mp" in image.info:
+                return ["only its main picture is kept, not its previews, other views or maps"]
+    return []
+
+
+def _upright(frames: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """Apply an EXIF orientation."""
+    if orientation > 4:
+        frames = frames.swapaxes(1, 2)
+    down, across = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
+    return frames[:, :: -1 if down else 1, :: -1 if across else 1]
+
+
+def write_picture(picture: Picture, path: Path, quality: int, overwrite: bool) -> list[str]:
+    """Write `picture` or refuse to lose its values. Return the lesser losses."""
+    kind = formats.output_format(path)
+    if kind is formats.NPY:
+        with atomic_write(path, overwrite=overwrite) as file:
+            np.save(file, picture.pixels, allow_pickle=False)
+    else:
+        frames, traits = _frames_for(picture, kind)
+        with atomic_write(path, overwrite=overwrite) as file, _codec(f"written as {kind.name}"):
+            _encode(file, frames, CMYK in traits, picture, kind, quality)
+    if PROFILE in picture.traits and PROFILE not in kind.holds:
+        return [*picture.losses, f"its colour profile is not kept, since {kind.name} holds none"]
+    return picture.losses
+
+
+def _frames_for(picture: Picture, kind: Format) -> tuple[NDArray[Any], set[str]]:
+    """The pixels as (frames, height, width, channels), if `kind` can hold them."""
+    pixels, traits = picture.pixels, picture.traits - {PROFILE}
+    frames = pixels if FRAMES in traits else pixels[None]
+    frames = frames[..., None] if frames.ndim == 3 else frames
+    if picture.axes is None:
+        if frames.ndim != 4 or looks_channels_first(frames.shape[1:]) or not frames.size:
+            raise ValueError(f"an array of shape {pixels.shape} is not an image; write it as .npy")
+        traits = {BANDS} if frames.shape[3] > 4 else {ALPHA} if frames.shape[3] % 2 == 0 else set()
+    if ALPHA in traits and ALPHA not in kind.holds and (frames[..., -1] == 255).all():
+        frames, traits = frames[..., :-1], traits - {ALPHA}
+    lacking = sorted(traits.difference(kind.holds))
+    lacking += [f"{pixels.dtype.name} values"] * (pixels.dtype.name not in kind.dtypes)
+    if lacking:
+        able = [
+            other.suffixes[0]
+            for other in formats.FORMATS
+            if other is formats.NPY or traits <= {*other.holds} and pixels.dtype.name in other.dtypes
+        ]
+        raise ValueError(f"{kind.name} cannot hold {' or '.join(lacking)}; use {', '.join(able)}")
+    return np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")), traits
+
+
+def _encode(
+    file: BinaryIO, frames: NDArray[Any], cmyk: bool, picture: Picture, kind: Format, quality: int
+) -> None:
+    count, height, width, channels = frames.shape
+    if kind is formats.BMP:
+        Image.fromarray(frames[0, ..., 0] if channels == 1 else frames[0]).save(file, "BMP")
+        return
+    grey, colour = ("grey16", "rgb16") if frames.dtype == np.uint16 else ("b-w", "srgb")
+    image = pyvips.Image.new_from_array(frames.reshape(-1, width, channels)).copy(
+        interpretation="cmyk" if cmyk else grey if channels < 3 else colour,
+        xres=picture.resolution[0],
+        yres=picture.resolution[1],
+    )
+    for name, (gtype, value) in picture.fields.items():
+        image.set_type(gtype, name, value)
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)
+    if count > 1:
+        image.set_type(pyvips.GValue.gint_type, "page-height", height)
+    options: dict[Format, dict[str, Any]] = {
+        formats.JPEG: {"Q": quality},
+        formats.WEBP: {"Q": quality} if quality < 100 else {"lossless": True},
+        formats.TIFF: {"compression": "deflate", "predictor": "none", "bigtiff": frames.nbytes > 4e9},
+    }
+    file.write(image.write_to_buffer(kind.suffixes[0], **options.get(kind, {})))

@@ -1,0 +1,74 @@
+"""Runs `interpkit resize` over many files, and reports on them."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+
+from interpkit._extras import needs_extra
+from interpkit._kernels.pool import default_threads
+from interpkit.cli._one_file import resize_file
+from interpkit.cli._paths import Job, pair_up
+from interpkit.cli._pictures import CodecError
+from interpkit.cli._terminal import explain, message
+
+with needs_extra("cli", "this command"):
+    from tqdm import tqdm
+
+Outcome = list[str] | Exception  # what was lost, or why nothing was written
+
+
+def resize_files(arguments: Namespace) -> int:
+    suffix = arguments.format and f".{arguments.format}"
+    pairing = pair_up(arguments.inputs, arguments.output, suffix, arguments.overwrite)
+
+    def say(subject: object, text: str) -> None:
+        tqdm.write(message(subject, text), sys.stderr)
+
+    for path in pairing.skipped:
+        say(path, "skipped: hidden, a link to a folder, or not named as an image")
+    for path, reason in pairing.refused:
+        say(path, reason)
+    written, total = 0, len(pairing.jobs) + len(pairing.refused)
+    if not total:
+        raise ValueError(f"found no images in {', '.join(map(str, arguments.inputs))}")
+    with closing(_outcomes(pairing.jobs, arguments)) as outcomes:
+        # `disable=None` shows the bar on terminals alone.
+        for job, outcome in tqdm(
+            outcomes, total=len(pairing.jobs), unit="file", leave=False, disable=None
+        ):
+            if isinstance(outcome, Exception):
+                say(job.source, explain(outcome, job.source))
+                continue
+            written += 1
+            for loss in outcome:
+                say(job.source, f"warning: {loss}")
+    if written < total and total > 1:
+        print(f"interpkit: {total - written} of {total} files were not written", file=sys.stderr)
+    return int(written < total)
+
+
+def _outcomes(jobs: list[Job], arguments: Namespace) -> Generator[tuple[Job, Outcome], None, None]:
+    threads = arguments.jobs or default_threads()
+    workers = max(min(threads, len(jobs)), 1)
+
+    def attempt(job: Job) -> tuple[Job, Outcome]:
+        try:
+            return job, resize_file(job, arguments, threads // workers)
+        except Exception as error:  # whatever one file does, the rest go on
+            # Without its frames, which hold the file's pixels.
+            error.__traceback__ = error.__context__ = None
+            return job, error
+
+    pool, doubtful = ThreadPoolExecutor(workers), []
+    try:
+        for future in as_completed([pool.submit(attempt, job) for job in jobs]):
+            job, outcome = future.result()
+            if isinstance(outcome, CodecError) and workers > 1:
+                doubtful.append(job)
+            else:
+                yield job, outcome
+    finally:
+        pool.shutdown(cancel_futures=True)
+    yield from map(attempt, doubtful)  # alone, so that each gets its own message

@@ -1,0 +1,20 @@
+"""Messages for a terminal or a log."""
+
+import os
+
+
+def printable(text: object) -> str:
+    """One line, in which a file's name cannot move the cursor or pose as another message."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def explain(error: BaseException, subject: object = None) -> str:
+    """The cause of `error`, without Python's codes, and without repeating `subject`."""
+    if isinstance(error, OSError) and error.strerror:
+        named = error.filename is not None and os.fsdecode(error.filename) != str(subject)
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
+    return str(error) or type(error).__name__
+
+
+def message(subject: object, text: str) -> str:
+    return printable(f"interpkit: {subject}: {text}")

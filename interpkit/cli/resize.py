@@ -1,0 +1,121 @@
+"""The arguments of `interpkit resize`."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from interpkit import Resizer, conventions
+from interpkit._placement import FITS
+from interpkit.cli._formats import BY_SUFFIX
+from interpkit.cli._options import add_file_options, number
+
+EPILOG = """examples:
+  interpkit resize photo.jpg -o small.png --width 800
+  interpkit resize photos -o thumbnails --width 256 --height 256 --fit crop
+  interpkit resize masks -o half --scale 0.5 --method nearest
+  interpkit resize a.share -o small.a.share --height 224
+
+The exit status is 0 if every file was written, 1 if any was not, and 2 for wrong options."""
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "resize",
+        help="resize image files, folders or shares",
+        usage="%(prog)s INPUT... -o OUTPUT (--width N | --height N | --scale X) [options]",
+        description="Resize JPEG, PNG, WebP, TIFF, GIF, BMP, .npy and share files. Results are\n"
+        "upright, and keep their depth, transparency, frames and colour profile.",
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a file, or a folder and all below it"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, help="a folder; or, for one input, a file with a suffix"
+    )
+    parser.add_argument(
+        "--format",
+        type=lambda text: text.lower().lstrip("."),
+        choices=[suffix[1:] for suffix in BY_SUFFIX],
+        metavar="SUFFIX",
+        help="convert to jpg, png, webp, tif, gif, bmp or npy (default: each input's own)",
+    )
+    parser.add_argument(
+        "-j", "--jobs", type=number(int), metavar="N", help="threads (default: one per processor)"
+    )
+
+    size = parser.add_argument_group("size", "One side alone keeps the aspect ratio.")
+    size.add_argument("--width", type=number(int), metavar="N")
+    size.add_argument("--height", type=number(int), metavar="N")
+    size.add_argument("--scale", type=number(float), metavar="X", help="a factor for both sides")
+    size.add_argument(
+        "--fit",
+        choices=(*FITS, "inside"),
+        metavar="FIT",
+        help="with both sides: stretch (default); inside, which keeps the aspect ratio; letterbox, "
+        "which also pads; crop or crop-floor, which keep the centre",
+    )
+    size.add_argument(
+        "--fill",
+        type=_colour,
+        metavar="V[,V...]",
+        help="the letterbox's value, or one for each channel (default: 0)",
+    )
+    size.add_argument(
+        "--axes",
+        type=int,
+        nargs=2,
+        metavar=("Y", "X"),
+        help="the height and width axes of .npy and share files (default: 0 1)",
+    )
+
+    filters = parser.add_argument_group("filter")
+    names = [name for name in conventions.__all__ if name.islower()]
+    methods = {method for name in names for method in getattr(conventions, name)().methods}
+    filters.add_argument(
+        "--method",
+        default="cubic",
+        help=f"{', '.join(sorted(methods))}, as far as the convention has them (default: cubic)",
+    )
+    filters.add_argument(
+        "--convention",
+        choices=names,
+        default="pillow",
+        help="whose pixels to give (default: pillow, which antialiases)",
+    )
+    filters.add_argument(
+        "--antialias",
+        action="store_true",
+        default=None,
+        help="antialias under a convention that does not by itself",
+    )
+    add_file_options(parser, reads=True, writes=True)
+    parser.set_defaults(run=partial(_run, parser))
+
+
+def _colour(text: str) -> list[float]:
+    try:
+        return [float(value) for value in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers between commas") from None
+
+
+def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    if bool(arguments.scale) == bool(arguments.width or arguments.height):
+        parser.error("give --width, --height or both; or else --scale")
+    if arguments.fit and not (arguments.width and arguments.height):
+        parser.error("--fit needs both --width and --height")
+    if arguments.fill and arguments.fit != "letterbox":
+        parser.error("--fill needs --fit letterbox")
+    if not arguments.output:
+        parser.error("the output's name is empty")
+    arguments.filter = {name: getattr(arguments, name) for name in ("method", "convention", "antialias")}
+    try:
+        Resizer((2, 2), (1, 1), **arguments.filter)
+    except ValueError as error:
+        parser.error(str(error))
+
+    from interpkit.cli._runner import resize_files
+
+    return resize_files(arguments)

@@ -1,0 +1,113 @@
+"""`interpkit split` and `interpkit combine`."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from interpkit._extras import needs_extra
+from interpkit._files import atomic_write
+from interpkit.cli import _formats as formats
+from interpkit.cli._options import add_file_options
+from interpkit.cli._paths import check_free, identity
+from interpkit.cli._terminal import explain, message, printable
+
+MAGIC = b"interpkit share\n"
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    split = commands.add_parser(
+        "split",
+        help="split an image into two shares, each of which is noise",
+        description="Write two shares of an image's upright pixels, or of a .npy array. Give one "
+        "to each of two parties, who run the same `interpkit resize` on it. Whoever holds both "
+        "shares has the image.",
+    )
+    split.add_argument("input", type=Path, metavar="INPUT")
+    split.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        nargs=2,
+        metavar=("A", "B"),
+        help="default: NAME.a.share and NAME.b.share, in this folder",
+    )
+    split.add_argument(
+        "--range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="public bounds of the values, for floats and wide integers",
+    )
+    add_file_options(split, reads=True, writes=False)
+    split.set_defaults(run=_split)
+
+    combine = commands.add_parser(
+        "combine",
+        help="put an image together from its two shares",
+        description="Combine two shares that come from one split, and from the same resize.",
+    )
+    combine.add_argument("shares", type=Path, nargs=2, metavar="SHARE")
+    combine.add_argument(
+        "-o", "--output", type=Path, required=True, help="an image or .npy file, by its suffix"
+    )
+    add_file_options(combine, reads=False, writes=True)
+    combine.set_defaults(run=_combine)
+
+
+def is_share(path: Path) -> bool:
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise ValueError("it is not a plain file")
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC or path.suffix.lower() == formats.SHARE_SUFFIX
+
+
+def _split(arguments: argparse.Namespace) -> int:
+    from interpkit.cli._pictures import read_picture
+
+    with needs_extra("secure", "interpkit split"):
+        from interpkit.secure.shares import split
+
+    source = arguments.input
+    targets = arguments.output or [Path(f"{source.stem}.{side}.share") for side in "ab"]
+    if len({identity(path) for path in (source, *targets)}) < 3:
+        raise ValueError("the input and the two shares must be three different files")
+    for target in targets:
+        check_free(target, arguments.overwrite)
+    try:
+        if is_share(source):
+            raise ValueError("it is a share already")
+        picture = read_picture(source, arguments.max_pixels, arguments.salvage)
+        if lost := picture.traits & {formats.CMYK, formats.FRAMES}:
+            raise ValueError(f"a share cannot hold {' or '.join(sorted(lost))}")
+        shares = split(picture.pixels, range=arguments.range)
+    except (OSError, TypeError, ValueError) as error:
+        raise ValueError(f"{source}: {explain(error, source)}") from None
+    # Both are written before either takes its name, so that a full disk leaves no lone half.
+    with ExitStack() as stack:
+        for share, target in zip(shares, targets, strict=True):
+            writer = atomic_write(target, private=True, overwrite=arguments.overwrite)
+            file = stack.enter_context(writer)
+            file.write(share.to_bytes())
+            file.flush()
+    if formats.PROFILE in picture.traits:
+        picture.losses.append("its colour profile is not kept, since shares hold only pixels")
+    if formats.ALPHA in picture.traits:
+        picture.losses.append("shares resize alpha as a plain channel, so hidden colour can bleed")
+    for loss in picture.losses:
+        print(message(source, f"warning: {loss}"), file=sys.stderr)
+    print(printable(f"Wrote {targets[0]} for party a, and {targets[1]} for party b."))
+    return 0
+
+
+def _combine(arguments: argparse.Namespace) -> int:
+    from interpkit.cli._pictures import Picture, write_picture
+
+    with needs_extra("secure", "interpkit combine"):
+        from interpkit.secure.shares import Share, combine
+
+    formats.output_format(arguments.output)
+    check_free(arguments.output, arguments.overwrite)
+    picture = Picture(combine(*map(Share.load, arguments.shares)))
+    write_picture(picture, arguments.output, arguments.quality, arguments.overwrite)
+    return 0
