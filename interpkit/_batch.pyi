@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, final
 
 import numpy as np
@@ -14,7 +15,7 @@ class Layout:
 def checked_array(image: object, argument: str) -> NDArray[Any]: ...
 def draw_batch(
     images: list[NDArray[Any]],
-    layouts: list[Layout],
+    lay_out: Callable[[tuple[int, ...]], Layout],
     size: tuple[int, int],
     white: float,
     mean: NDArray[np.float32],

@@ -1,4 +1,4 @@
-"""Many images to one float32 batch, in one job of the thread pool.
+"""Many images to one float32 batch, on the thread pool.
 
 A unit of work is a band of one image. Its thread builds the tables, resizes the band into a buffer
 that stays in cache, and normalises it from there, so that the batch is written just once.
@@ -26,6 +26,10 @@ cnp.import_array()
 cdef enum:
     BAND_BYTES = 1 << 18  # half of a small L2 cache
     MIN_BAND_ROWS = 16    # each band primes its own ring
+    # Images laid out at a time. Few keep their taps in cache and the heap from shrinking
+    # afterwards, but several threads lose more than that by waiting for each other.
+    LONE_GROUP = 32
+    SHARED_GROUP = 1024
     TASKS_PER_THREAD = 8
     HUGE_PAGE = 2 << 20
 
@@ -245,7 +249,7 @@ cdef cnp.ndarray new_batch(tuple shape):
     return np.ndarray(shape, np.float32, memory, -<object><uintptr_t>memory.data % unit)
 
 
-cdef run_batch(Batch* batch, Py_ssize_t count, double cost, int threads):
+cdef run_job(Batch* batch, Py_ssize_t count, double cost, int threads):
     cdef ptrdiff_t row = batch.width * batch.planes.channels * size_of(batch.planes.element)
     cdef bint failed = False
     cdef int i
@@ -254,7 +258,7 @@ cdef run_batch(Batch* batch, Py_ssize_t count, double cost, int threads):
     batch.bands = max(min(batch.bands, batch.height // MIN_BAND_ROWS), 1)
     # Long tasks know what to prefetch, and keep threads from faulting in the same huge page.
     batch.units = count * batch.bands
-    batch.task_units = max(batch.units // (TASKS_PER_THREAD * threads), 1)
+    batch.task_units = max(batch.units // (TASKS_PER_THREAD * threads if threads > 1 else 1), 1)
     batch.seats = <Seat*>calloc(threads, sizeof(Seat))
     if batch.seats == NULL:
         raise MemoryError("no working memory for this batch")
@@ -270,14 +274,30 @@ cdef run_batch(Batch* batch, Py_ssize_t count, double cost, int threads):
         raise MemoryError("no working memory for this batch")
 
 
+cdef draw_group(Batch* batch, list images, dict layouts, int threads):
+    cdef Py_ssize_t n, count = len(images)
+    cdef cnp.ndarray items = np.zeros(count * sizeof(Item), np.uint8)
+    cdef double cost = VALUE_COST * count * batch.planes.channels * batch.planes.target_plane
+    cdef list sources = []  # alive until the job ends
+    cdef Layout layout
+    batch.items = <Item*>items.data
+    for n in range(count):
+        layout = layouts[images[n].shape]
+        sources.append(layout.describe(batch.items + n, images[n], threads))
+        cost += 0 if layout.step is None else layout.step.cost
+    run_job(batch, count, cost, threads)
+
+
 def draw_batch(
-    list images, list layouts, size, float white, cnp.ndarray mean, cnp.ndarray std,
+    list images, lay_out, size, float white, cnp.ndarray mean, cnp.ndarray std,
     cnp.ndarray fill, out, threads,
 ):
-    """`images` are HWC, with one dtype and C. `mean`, `std` and `fill` are C float32 values."""
+    """`images` are HWC, with one dtype and C. `mean`, `std` and `fill` are C float32 values.
+
+    `lay_out` gives the Layout of a shape.
+    """
     cdef Batch batch
-    cdef Layout layout
-    cdef Py_ssize_t n, count = len(images), channels = len(mean)
+    cdef Py_ssize_t count = len(images), channels = len(mean)
     cdef int most = thread_count(threads)
     batch.height, batch.width = size
     cdef cnp.npy_intp[4] shape = [count, channels, batch.height, batch.width]
@@ -285,21 +305,23 @@ def draw_batch(
     if target is None or not can_write(target, images):
         target = new_batch((count, channels, *size))
     batch.planes.element = <Element>element_of(images[0], "images")
-    batch.planes.channels, batch.planes.target = channels, <float*>target.data
+    batch.planes.channels = channels
     batch.planes.target_row, batch.planes.target_plane = batch.width, batch.height * batch.width
     batch.planes.upcoming, batch.planes.upcoming_size = NULL, 0
     batch.planes.white, batch.fill = white, <const float*>fill.data
     batch.planes.mean, batch.planes.std = <const float*>mean.data, <const float*>std.data
 
-    cdef cnp.ndarray items = np.zeros(count * sizeof(Item), np.uint8)
-    cdef double cost = VALUE_COST * cnp.PyArray_SIZE(target)
-    cdef list sources = []  # alive until the job ends
-    batch.items = <Item*>items.data
-    for n in range(count):
-        layout = layouts[n]
-        sources.append(layout.describe(batch.items + n, images[n], most))
-        cost += 0 if layout.step is None else layout.step.cost
-    run_batch(&batch, count, cost, most)
+    cdef Py_ssize_t first = 0, group = SHARED_GROUP if threads_for(count, most) > 1 else LONE_GROUP
+    cdef dict layouts = {}
+    while first < count:
+        some = images[first:first + group]
+        layouts = {
+            key: layouts.get(key) or lay_out(key)
+            for key in dict.fromkeys([image.shape for image in some])
+        }
+        batch.planes.target = <float*>target.data + first * channels * batch.planes.target_plane
+        draw_group(&batch, some, layouts, most)
+        first += group
     if out is None:
         return target
     if target is not out:

@@ -82,15 +82,14 @@ def preprocess(
         )
     fills = (checked_fill(fill, dtype, channels) / np.float32(white) - means) / stds
 
-    layouts = {}
-    for shape in dict.fromkeys(array.shape for array in arrays):
+    def lay_out(shape: tuple[int, ...]) -> Layout:
         height, width, top, left = canvas.place(shape[0], shape[1])
         resize = Resize(
             shape, (height, width), None, method, convention, (0, 1), antialias, False, False, None
         )
-        layouts[shape] = Layout(resize, arrays[0], canvas.size, top, left)
-    each = [layouts[array.shape] for array in arrays]
-    return draw_batch(arrays, each, canvas.size, white, means, stds, fills, out, threads)
+        return Layout(resize, arrays[0], canvas.size, top, left)
+
+    return draw_batch(arrays, lay_out, canvas.size, white, means, stds, fills, out, threads)
 
 
 def _checked_images(images: Iterable[ArrayLike]) -> list[NDArray[Any]]:

@@ -17,7 +17,7 @@ from support import assert_same, distance, noise, peer, run_python
 import interpkit as ik
 from interpkit._files import atomic_write
 
-peer("pyvips")
+pyvips = peer("pyvips")
 cv2, Image = peer("cv2"), peer("PIL.Image")
 ImageCms, ImageOps, ImageSequence = (peer(f"PIL.Image{name}") for name in ("Cms", "Ops", "Sequence"))
 
@@ -136,7 +136,6 @@ def test_frames_stay(command, suffix):
         ("in.tif", "RGB", (8, 8), "png", "several frames"),
         ("in.tif", "RGB", (4, 4), "tif", "page 1 differs"),
         ("in.png", "RGB", (8, 8), "png", "animated PNG"),
-        ("in.tif", "LAB", None, "tif", "colour space"),
         ("in.png", "RGB", None, "xyz", "names no format"),
     ],
 )
@@ -147,6 +146,11 @@ def test_values_are_never_dropped(command, source, mode, second, target, cause):
     assert (status, listing(".")) == (1, [source])
     assert said.startswith(f"interpkit: {source}: ")
     assert cause in said
+
+
+def test_other_colour_spaces_are_refused(command):
+    pyvips.Image.new_from_array(RGB, interpretation="srgb").colourspace("lab").tiffsave("in.tif")
+    assert "its colour space is lab" in command("resize in.tif -o out.png --scale 2")[1]
 
 
 def test_an_opaque_alpha_channel_is_no_loss(command):

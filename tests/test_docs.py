@@ -14,12 +14,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)
 def test_pages(page):
-    if "import torch" in page.read_text():
-        peer("torch")
+    for name in re.findall(r">>> import (torch|dask)", page.read_text()):
+        peer(name)
     assert doctest.testfile(str(page), module_relative=False).failed == 0
 
 
-@pytest.mark.parametrize("name", ["_resize", "cv_compat", "torch_compat"])
+@pytest.mark.parametrize("name", ["_resize", "_preprocess", "_placement", "cv_compat", "torch_compat"])
 def test_docstrings(name):
     if name == "torch_compat":
         peer("torch")

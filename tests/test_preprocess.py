@@ -75,6 +75,13 @@ def test_bands_and_threads(fit, threads):
         assert_same(batch, by_steps(some, (601, 450), **options))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_many_images(threads):
+    images = [noise((30 + i % 41, 50, 3), seed=i) for i in range(150)]
+    batch = ik.preprocess(images, (40, 40), fit="letterbox", threads=threads)
+    assert_same(batch, by_steps(images, (40, 40), "letterbox"))
+
+
 @pytest.mark.parametrize("size", [(20, 30), (20, 17), (9, 30), (33, 41)])
 def test_layouts(size):
     image = noise((20, 30, 3), "uint16")
