@@ -80,7 +80,7 @@ def preprocess(
             f"mean={mean!r} and std={std!r} must be on the 0..1 scale for {dtype} images; "
             f"divide both by {white}"
         )
-    fills = (checked_fill(fill, dtype, channels) / np.float32(white) - means) / stds
+    fills: NDArray[Any] = (checked_fill(fill, dtype, channels) / np.float32(white) - means) / stds
 
     def lay_out(shape: tuple[int, ...]) -> Layout:
         height, width, top, left = canvas.place(shape[0], shape[1])

@@ -19,7 +19,9 @@ from interpkit._files import atomic_write
 
 pyvips = peer("pyvips")
 cv2, Image = peer("cv2"), peer("PIL.Image")
-ImageCms, ImageOps, ImageSequence = (peer(f"PIL.Image{name}") for name in ("Cms", "Ops", "Sequence"))
+ImageCms, ImageOps, ImageSequence = (
+    peer(f"PIL.Image{name}") for name in ("Cms", "Ops", "Sequence")
+)
 
 RGB = noise((20, 40, 3))
 PHOTO = Image.fromarray(RGB)
@@ -85,10 +87,24 @@ def test_16_bit_colour_stays(command, suffix):
     assert_same(cv2.imread(f"out.{suffix}", cv2.IMREAD_UNCHANGED), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [("float32", 1), ("float32", 3), ("int16", 3), ("uint16", 6)]
+)
+def test_scientific_tiffs(command, dtype, channels):
+    image = noise((20, 40, channels), dtype).squeeze()
+    np.save("in.npy", image)
+    assert command("resize in.npy -o in.tif --scale 1") == (0, "")
+    assert command("resize in.tif -o out.tif --scale 0.5") == (0, "")
+    expected = ik.resize(image, (10, 20), method="cubic", convention="pillow")
+    assert_same(peer("tifffile").imread("out.tif"), expected)
+
+
 def test_hidden_colour_does_not_bleed(command):
     Image.fromarray(np.uint8([[[200, 0, 0, 255], [0, 0, 200, 0]]])).save("in.png")
     assert command("resize in.png -o out.png --width 1 --convention opencv --method linear")[0] == 0
     assert pixels("out.png").tolist() == [[[200, 0, 0, 128]]]
+    assert command("resize in.png -o data.png --width 1 --no-alpha")[0] == 0
+    assert pixels("data.png").tolist() == [[[100, 0, 100, 128]]]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -151,6 +167,15 @@ def test_values_are_never_dropped(command, source, mode, second, target, cause):
 def test_other_colour_spaces_are_refused(command):
     pyvips.Image.new_from_array(RGB, interpretation="srgb").colourspace("lab").tiffsave("in.tif")
     assert "its colour space is lab" in command("resize in.tif -o out.png --scale 2")[1]
+
+
+def test_a_lost_pyramid_is_told(command):
+    with peer("tifffile").TiffWriter("in.tif") as file:
+        file.write(RGB, subifds=1)
+        file.write(RGB[::2, ::2], subfiletype=1)
+    status, said = command("resize in.tif -o out.tif --width 10")
+    assert (status, pixels("out.tif").shape) == (0, (5, 10, 3))
+    assert "pyramid" in said
 
 
 def test_an_opaque_alpha_channel_is_no_loss(command):
@@ -234,10 +259,17 @@ def test_folders(command):
 
 def test_bad_files_are_named_and_the_rest_go_on(command):
     save_all("in/good.png", "in/cut.png", "in/cut.jpg", "in/corrupt.jpg", "in/cut.bmp")
-    for name, end in [("cut.png", b""), ("cut.jpg", b""), ("cut.bmp", b""), ("corrupt.jpg", b"\xff\xd9")]:
+    for name, end in [
+        ("cut.png", b""),
+        ("cut.jpg", b""),
+        ("cut.bmp", b""),
+        ("corrupt.jpg", b"\xff\xd9"),
+    ]:
         Path("in", name).write_bytes(Path("in", name).read_bytes()[:-200] + end)
     Path("in/empty.tif").touch()
-    Path("in/drawing.png").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
+    Path("in/drawing.png").write_text(
+        '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+    )
     Path("in/\x1b[2J\n.gif").write_text("text")
     os.mkfifo("in/pipe.png")
     status, said = command("resize in missing.png -o out --width 10 --jobs 4")
@@ -288,7 +320,10 @@ def test_a_file_that_appears_meanwhile_stays(tmp_path, monkeypatch, links):
         file.write(b"ours")
     with pytest.raises(FileExistsError), atomic_write(tmp_path / "taken", overwrite=False):
         (tmp_path / "taken").write_bytes(b"theirs")
-    assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {"free": b"ours", "taken": b"theirs"}
+    assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {
+        "free": b"ours",
+        "taken": b"theirs",
+    }
 
 
 def test_a_failed_write_leaves_the_old_file(command):

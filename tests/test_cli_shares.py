@@ -13,7 +13,9 @@ peer("cryptography")
 cv2, Image = peer("cv2"), peer("PIL.Image")
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((20, 40, 3), "u1"), ((20, 40, 3), "u2"), ((20, 40), "u1")])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((20, 40, 3), "u1"), ((20, 40, 3), "u2"), ((20, 40), "u1")]
+)
 def test_split_resize_combine(command, shape, dtype):
     image = noise(shape, dtype)
     cv2.imwrite("in.png", image)

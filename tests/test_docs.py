@@ -19,7 +19,9 @@ def test_pages(page):
     assert doctest.testfile(str(page), module_relative=False).failed == 0
 
 
-@pytest.mark.parametrize("name", ["_resize", "_preprocess", "_placement", "cv_compat", "torch_compat"])
+@pytest.mark.parametrize(
+    "name", ["_resize", "_preprocess", "_placement", "cv_compat", "torch_compat"]
+)
 def test_docstrings(name):
     if name == "torch_compat":
         peer("torch")

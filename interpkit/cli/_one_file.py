@@ -1,6 +1,5 @@
 """Resizes one image, array or share file."""
 
-import math
 from argparse import Namespace
 from typing import Any
 
@@ -30,7 +29,7 @@ def resize_file(job: Job, arguments: Namespace, threads: int) -> list[str]:
     output_format(job.target)
     picture = read_picture(job.source, arguments.max_pixels, arguments.salvage)
     axes = picture.axes or _array_axes(picture.pixels.shape, arguments)
-    options |= {"alpha": ALPHA in picture.traits}
+    options |= {"alpha": ALPHA in picture.traits and not arguments.no_alpha}
     picture.pixels = _fitted(picture.pixels, axes, arguments, options)
     if picture.had_palette and arguments.method.startswith("nearest"):
         picture.losses.append("it now holds its palette's colours, not their indices")
@@ -43,7 +42,7 @@ def _array_axes(shape: tuple[int, ...], arguments: Namespace) -> Axes:
     if ndim < 2 or 0 in shape:
         raise ValueError(f"an array of shape {shape} has no height and width to resize")
     if arguments.axes is None:
-        if ndim > 3 or ndim == 3 and looks_channels_first(shape):
+        if ndim > 3 or (ndim == 3 and looks_channels_first(shape)):
             raise ValueError(f"name the height and width axes of its shape, {shape}, with --axes")
         return 0, 1
     y, x = arguments.axes
@@ -73,23 +72,19 @@ def _changes_canvas(arguments: Namespace) -> bool:
     return arguments.fit not in (None, "stretch", "inside")
 
 
-def _check_result(shape: list[int] | tuple[int, ...], axes: Axes, arguments: Namespace) -> None:
-    check_pixels(math.prod(shape[: max(axes) + 1]), arguments.max_pixels, "the result")
-
-
 def _fitted(
     pixels: NDArray[Any], axes: Axes, arguments: Namespace, options: dict[str, Any]
 ) -> NDArray[Any]:
     resizer = Resizer(pixels.shape, **_geometry(pixels.shape, axes, arguments), **options)
     if not _changes_canvas(arguments):
-        _check_result(resizer.output_shape, axes, arguments)
+        check_pixels(resizer.output_shape, arguments.max_pixels, "the result")
         return resizer(pixels)
     shape, where = list(resizer.output_shape), _place(pixels.shape, axes, arguments)
     box, shown = [(0, side) for side in shape], [slice(None)] * len(shape)
     for dim, side, start in zip(axes, (arguments.height, arguments.width), where[2:], strict=True):
         box[dim] = low, high = max(-start, 0), min(shape[dim], side - start)
         shape[dim], shown[dim] = side, slice(start + low, start + high)
-    _check_result(shape, axes, arguments)
+    check_pixels(shape, arguments.max_pixels, "the result")
     channels = 1 if len(shape) - 1 in axes else shape[-1]
     fill = arguments.fill or [0]
     checked_fill(fill, pixels.dtype, channels)
@@ -111,8 +106,8 @@ def _resize_share(job: Job, arguments: Namespace, options: dict[str, Any]) -> No
     axes = _array_axes(share.shape, arguments)
     options = options | _geometry(share.shape, axes, arguments)
     # A seed of a few bytes can stand for any number of pixels.
-    check_pixels(math.prod(share.shape[: max(axes) + 1]), arguments.max_pixels)
-    _check_result(Resizer(share.shape, **options).output_shape, axes, arguments)
+    check_pixels(share.shape, arguments.max_pixels)
+    check_pixels(Resizer(share.shape, **options).output_shape, arguments.max_pixels, "the result")
     resized: Any = resize(share, **options)  # type: ignore[arg-type]
     job.target.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(job.target, private=True, overwrite=job.replaces) as file:

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +20,7 @@ from interpkit.cli._formats import ALPHA, BANDS, CMYK, FRAMES, PROFILE, Format
 
 with needs_extra("cli", "this command"):
     import pyvips
-    from PIL import Image
+    from PIL import Image, PngImagePlugin
 
 # libvips goes by content, and a file should not reach parsers that nobody asked for.
 pyvips.operation_block_set("VipsForeignLoad", True)
@@ -29,6 +29,7 @@ for _loader in "Jpeg", "Png", "Webp", "Tiff", "Nsgif":
 pyvips.cache_set_max(0)
 pyvips.concurrency_set(1)  # files run side by side instead
 Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the one limit
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
 warnings.filterwarnings("ignore", module="PIL")  # about metadata that we do not take from it
 
 ICC = "icc-profile-data"
@@ -53,7 +54,9 @@ class Picture:
     losses: list[str] = field(default_factory=list)  # for the user to hear of
 
 
-def check_pixels(count: int, limit: int, what: str = "it") -> None:
+def check_pixels(shape: Sequence[int], limit: int, what: str = "it") -> None:
+    """Up to four channels make one pixel."""
+    count = math.prod(shape[:-1] if len(shape) > 2 and shape[-1] <= 4 else shape)
     if count > limit:
         raise ValueError(f"{what} has {count:,} pixels, and the limit is {limit:,} (--max-pixels)")
 
@@ -70,13 +73,12 @@ def _codec(verb: str) -> Iterator[None]:
 def read_picture(path: Path, max_pixels: int, salvage: bool) -> Picture:
     kind = formats.format_of(path)
     if kind is formats.NPY:
-        array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
-        colours = array.shape[-1] if array.ndim > 2 and 0 < array.shape[-1] <= 4 else 1
-        check_pixels(array.size // colours, max_pixels)
+        array = np.lib.format.open_memmap(path, "r")
+        check_pixels(array.shape, max_pixels)
         return Picture(np.asarray(array))
     if kind is formats.BMP:
         with Image.open(path, formats=["BMP"]) as image:
-            check_pixels(math.prod(image.size), max_pixels)
+            check_pixels(image.size, max_pixels)
             mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
             traits = {ALPHA} if mode == "RGBA" else set()
             pixels = np.asarray(image.convert(mode))
@@ -94,10 +96,12 @@ def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
     header = load()
     names, loader = header.get_fields(), header.get("vips-loader")
     frames = header.get("n-pages") if "n-pages" in names else 1
-    check_pixels(header.width * header.height * frames, max_pixels)
+    check_pixels((frames, header.height, header.width, header.bands), max_pixels)
     if header.coding != "none" or header.interpretation not in (*COLOURS, "multiband"):
         raise ValueError(f"its colour space is {header.interpretation}, not grey, RGB or CMYK")
     losses = _unseen_frames(path, loader)
+    if "n-subifds" in names:
+        losses.append("only its main pictures are kept, not its pyramid or other sub-images")
     # libjpeg only warns of corrupt data. The others warn of harmless things.
     fail_on = "none" if salvage else "warning" if loader.startswith("jpeg") else "error"
     image = load(fail_on=fail_on, **({"n": -1} if frames > 1 else {}))
@@ -174,7 +178,9 @@ def _frames_for(picture: Picture, kind: Format) -> tuple[NDArray[Any], set[str]]
         able = [
             other.suffixes[0]
             for other in formats.FORMATS
-            if other is formats.NPY or traits <= {*other.holds} and pixels.dtype.name in other.dtypes
+            if other is formats.NPY
+            or (traits <= {*other.holds}
+            and pixels.dtype.name in other.dtypes)
         ]
         raise ValueError(f"{kind.name} cannot hold {' or '.join(lacking)}; use {', '.join(able)}")
     return np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")), traits
@@ -201,6 +207,10 @@ def _encode(
     options: dict[Format, dict[str, Any]] = {
         formats.JPEG: {"Q": quality},
         formats.WEBP: {"Q": quality} if quality < 100 else {"lossless": True},
-        formats.TIFF: {"compression": "deflate", "predictor": "none", "bigtiff": frames.nbytes > 4e9},
+        formats.TIFF: {
+            "compression": "deflate",
+            "predictor": "none",
+            "bigtiff": frames.nbytes > 4e9,
+        },
     }
     file.write(image.write_to_buffer(kind.suffixes[0], **options.get(kind, {})))

@@ -1,7 +1,5 @@
 """Messages for a terminal or a log."""
 
-import os
-
 
 def printable(text: object) -> str:
     """One line, in which a file's name cannot move the cursor or pose as another message."""
@@ -11,8 +9,8 @@ def printable(text: object) -> str:
 def explain(error: BaseException, subject: object = None) -> str:
     """The cause of `error`, without Python's codes, and without repeating `subject`."""
     if isinstance(error, OSError) and error.strerror:
-        named = error.filename is not None and os.fsdecode(error.filename) != str(subject)
-        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
+        named = error.filename is not None and str(error.filename) != str(subject)
+        return f"{error.filename}: {error.strerror}" if named else error.strerror
     return str(error) or type(error).__name__
 
 

@@ -90,6 +90,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         default=None,
         help="antialias under a convention that does not by itself",
     )
+    filters.add_argument(
+        "--no-alpha",
+        action="store_true",
+        help="a second or fourth channel is data, such as infrared, and does not weight the others",
+    )
     add_file_options(parser, reads=True, writes=True)
     parser.set_defaults(run=partial(_run, parser))
 
@@ -110,7 +115,9 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
         parser.error("--fill needs --fit letterbox")
     if not arguments.output:
         parser.error("the output's name is empty")
-    arguments.filter = {name: getattr(arguments, name) for name in ("method", "convention", "antialias")}
+    arguments.filter = {
+        name: getattr(arguments, name) for name in ("method", "convention", "antialias")
+    }
     try:
         Resizer((2, 2), (1, 1), **arguments.filter)
     except ValueError as error:
