@@ -70,6 +70,12 @@ def test_the_last_values_of_a_row_round_as_in_the_whole(isa):
     check_boxes(image, np.random.default_rng(0), 12, size=(160_000, 5), method="cubic")
 
 
+def test_a_few_channels_of_wide_pixels_sum_as_in_the_whole(isa):
+    # The two loops round differently about as seldom, and only when the down pass is first.
+    image, options = noise((300, 700, 20)), {"convention": "onnx", "antialias": True}
+    check_boxes(image, np.random.default_rng(0), 12, size=(61, 731), method="cubic", **options)
+
+
 @pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("roi", [(-0.4, 0.2, 0.8, 1.5), (1.3, 0.9, -0.2, 0.1), (2, 2, 3, 3)])
 def test_outputs_without_taps(method, roi):
