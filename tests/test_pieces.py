@@ -72,8 +72,8 @@ def test_the_last_values_of_a_row_round_as_in_the_whole(isa):
 
 def test_a_few_channels_of_wide_pixels_sum_as_in_the_whole(isa):
     # The two loops round differently about as seldom, and only when the down pass is first.
-    image, options = noise((300, 700, 20)), {"convention": "onnx", "antialias": True}
-    check_boxes(image, np.random.default_rng(0), 12, size=(61, 731), method="cubic", **options)
+    image, options = noise((600, 100, 20)), {"convention": "onnx", "antialias": True}
+    check_boxes(image, np.random.default_rng(0), 12, size=(100, 1500), method="cubic", **options)
 
 
 @pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
