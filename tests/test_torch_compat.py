@@ -47,7 +47,9 @@ def test_values_shapes_and_formats(rank, options, data):
         factors = per_axis(scales)
         assume(all(n * f >= 1 for n, f in zip(shape[2:], factors, strict=True)))
         target = {"scale_factor": factors, "recompute_scale_factor": data.draw(st.booleans())}
-    result, expected = interpolate(x, **target, **options), theirs(x, **target, **options)
+    result = interpolate(x, **target, **options)
+    assume(dtype != "uint8" or result.shape[1:] != (3, 1, 1))  # torch fails an assertion of its own
+    expected = theirs(x, **target, **options)
     assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
     assume(rank != 2 or result.shape[-1] > 1)  # see test_a_width_of_one
     exact = dtype == "uint8" or "nearest" in options["mode"]
