@@ -179,8 +179,7 @@ def _frames_for(picture: Picture, kind: Format) -> tuple[NDArray[Any], set[str]]
             other.suffixes[0]
             for other in formats.FORMATS
             if other is formats.NPY
-            or (traits <= {*other.holds}
-            and pixels.dtype.name in other.dtypes)
+            or (traits <= {*other.holds} and pixels.dtype.name in other.dtypes)
         ]
         raise ValueError(f"{kind.name} cannot hold {' or '.join(lacking)}; use {', '.join(able)}")
     return np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")), traits
