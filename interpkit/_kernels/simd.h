@@ -50,6 +50,7 @@ FN vec zero(void) { return (vec){0}; }
 FN vec load(const void *p) { vec v; memcpy(&v, p, VECTOR); return v; }
 FN void store(void *p, vec v) { memcpy(p, &v, VECTOR); }
 FN void prefetch(const void *p) { __builtin_prefetch(p); }
+FN void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 FN vec splat_16(int16_t x) { return (vec)((vi16){0} + x); }
 FN vec splat_32(int32_t x) { return (vec)((vi32){0} + x); }
 FN vec splat_64(int64_t x) { return (vec){0} + (long long)x; }
@@ -69,7 +70,9 @@ FN vec and_bits(vec a, vec b) { return a & b; }
 FN vec or_bits(vec a, vec b) { return a | b; }
 FN vec xor_bits(vec a, vec b) { return a ^ b; }
 FN vec add_f32(vec a, vec b) { return (vec)((vf32)a + (vf32)b); }
+FN vec sub_f32(vec a, vec b) { return (vec)((vf32)a - (vf32)b); }
 FN vec mul_f32(vec a, vec b) { return (vec)((vf32)a * (vf32)b); }
+FN vec div_f32(vec a, vec b) { return (vec)((vf32)a / (vf32)b); }
 FN vec add_f64(vec a, vec b) { return (vec)((vf64)a + (vf64)b); }
 FN vec mul_f64(vec a, vec b) { return (vec)((vf64)a * (vf64)b); }
 FN vec to_f32(vec a) { return (vec)__builtin_convertvector((vi32)a, vf32); }

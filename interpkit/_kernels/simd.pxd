@@ -28,6 +28,7 @@ cdef extern from "simd.h" nogil:
     void store_part(void* p, vec v, ptrdiff_t size)
     void store_halves(void* low, void* high, vec v)
     void prefetch(const void* p)
+    void prefetch_far(const void* p)  # to L2
     vec splat_16(int16_t x)
     vec splat_32(int32_t x)
     vec splat_64(int64_t x)
@@ -59,7 +60,9 @@ cdef extern from "simd.h" nogil:
     vec dot(vec total, vec pixels, vec digits)
 
     vec add_f32(vec a, vec b)
+    vec sub_f32(vec a, vec b)
     vec mul_f32(vec a, vec b)
+    vec div_f32(vec a, vec b)
     vec fma_f32(vec a, vec b, vec total)  # rounds once
     vec add_f64(vec a, vec b)
     vec mul_f64(vec a, vec b)
