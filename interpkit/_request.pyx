@@ -238,7 +238,8 @@ cdef class Resize:
             (self.request.axes[a].dim, *(<Taps>recipe.taps[a]).as_arrays())
             for a in range(self.request.count)
         ]
-        return axes, ARITHMETIC_NAMES[<int>recipe.arithmetic], recipe.order == DOWN_FIRST, recipe.fill
+        arithmetic = ARITHMETIC_NAMES[<int>recipe.arithmetic]
+        return axes, arithmetic, recipe.order == DOWN_FIRST, recipe.fill
 
     def outline(self, cnp.ndarray like not None):
         """The unprepared plan for the dtype of `like`, for compiled code to cut into pieces."""

@@ -1,12 +1,9 @@
 """Resize and compute on secret shares. docs/secure.md is the manual."""
 
-try:
+from interpkit._extras import needs_extra
+
+with needs_extra("secure", "interpkit.secure"):
     import cryptography  # noqa: F401
-except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError(
-        'interpkit.secure needs cryptography: in a clone of interpkit, run pip install ".[secure]"',
-        name=missing.name,
-    ) from missing
 
 from interpkit._resize import resize
 from interpkit.secure.errors import (
@@ -24,11 +21,13 @@ from interpkit.secure.graph.tracing import trace
 from interpkit.secure.runtime.local import run
 from interpkit.secure.runtime.schedule import Cost, cost
 from interpkit.secure.runtime.session import Outcome, Session, connect
+from interpkit.secure.serving.client import Client
 from interpkit.secure.shares import Share, combine, split
 from interpkit.secure.spec import Spec
 from interpkit.secure.weights import Weights
 
 __all__ = [
+    "Client",
     "Cost",
     "DisagreementError",
     "FormatError",

@@ -137,13 +137,18 @@ def test_a_job_that_could_never_pass_its_guard_is_refused():
         secure.trace(lambda x: (x * x) @ (x * x), spec, spec, reveal_to="a")
 
 
-def test_a_clients_shares_are_guarded_whatever_they_hold():
+@pytest.mark.parametrize(
+    "job", [lambda x: x / 4, lambda x: x.T, lambda x: secure.resize(x, (8, 5), method="cubic")]
+)
+def test_a_clients_shares_are_guarded_whatever_they_hold(job):
     image = noise((4, 5))
     upload = {"x": FromClient(secure.Spec(image.shape, "uint8"))}
-    graph = secure.trace(lambda x: x / 4, upload, upload, reveal_to="client")
+    graph = secure.trace(job, upload, upload, reveal_to="client")
     a, b = secure.split(image)
-    assert_same(secure.combine(*secure.run(graph, {"x": a}, {"x": b}).value), np.float32(image / 4))
-    for bit in 10, 33, 62, 63:
+    assert_same(
+        secure.combine(*secure.run(graph, {"x": a}, {"x": b}).value), job(np.float32(image))
+    )
+    for bit in 12, 33, 50:
         words = a.words.copy()
         words[2, 2:3] += np.uint64(1 << bit)
         wild = secure.Share(a.spec, "a", a.origin, a.encoding, a.key, stored=words)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -303,12 +304,14 @@ def _mean(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
 
 def _move(self: Lowering, node: Node, x: Node, *indices: Node, **attrs: Any) -> Value:
     return self.c.move(
-        node.op, self.value(x), *(each.value.astype(np.int64) for each in indices), **attrs
+        node.op, self.values[x.key], *(each.value.astype(np.int64) for each in indices), **attrs
     )
 
 
 def _resize(self: Lowering, node: Node, x: Node, options: str) -> Value:
-    return resizing.resize(self.c, self.value(x), read_options(x.shape, x.dtype, options), x.dtype)
+    return resizing.resize(
+        self.c, self.values[x.key], read_options(x.shape, x.dtype, options), x.dtype
+    )
 
 
 Rule = Callable[..., Value]
@@ -318,9 +321,9 @@ def _unary(function: Rule, *args: Any) -> Rule:
     return lambda self, node, x, **attrs: function(self.c, self.value(x), *args, **attrs)
 
 
-def _gate(*args: Any) -> Rule:
+def _gate(function: Any, unit: int, degree: int) -> Rule:
     return lambda self, node, x: approximations.gate(
-        self.c, self.tamed(x, node), *args, spare=8 * (node.key in self.shown)
+        self.c, self.tamed(x, node), function, unit, degree, spare=8 * (node.key in self.shown)
     )
 
 

@@ -30,8 +30,7 @@ def open_bits(me: Party, step: Step, bits: Array | None) -> Rounds:
     sent: Array = np.packbits(flat(bits, step.shape, np.uint8))
     sent ^= me.random.draw(len(sent), np.uint8)
     received = yield from swap(sent)
-    received ^= sent
-    return np.unpackbits(received, count=step.size)
+    return np.unpackbits((received ^ sent).view(np.uint8), count=step.size)
 
 
 def flips(me: Dealer, step: Step, bits: Array | None) -> Rounds:

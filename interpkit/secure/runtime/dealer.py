@@ -1,9 +1,9 @@
 """The dealer: it is sent public graphs, and deals the randomness that they need."""
 
 import logging
-import threading
 import time
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from interpkit._files import StrPath
@@ -102,30 +102,32 @@ def deal(network: Network, threads: int = 0) -> None:
 
 def serve_dealer(cluster: Cluster, key: StrPath | None = None, threads: int = 0) -> None:
     """Serve sessions, each in a thread, until interrupted."""
-    sessions: dict[threading.Thread, Network] = {}
+    sessions: set[Network] = set()
 
     def serve(network: Network) -> None:
         try:
             deal(network, threads)
-        except (PeerError, ConnectionError, MemoryError) as error:
-            log.warning("a session failed: %s", error or type(error).__name__)
-        else:
             log.info("a session has ended")
+        except (PeerError, ConnectionError, MemoryError) as error:
+            log.warning("a session failed: %s", str(error) or type(error).__name__)
+        except Exception:
+            log.exception("a session failed")
+        finally:
+            sessions.discard(network)
 
-    try:
-        with DealerListener(cluster, key) as listener:
+    # Threads are reused, since each new one may bring malloc a new arena.
+    with DealerListener(cluster, key) as listener, ThreadPoolExecutor(MAX_SESSIONS) as pool:
+        try:
             log.info("the dealer listens at %s", listener.address)
             while True:
                 network = listener.accept(patient=True)
-                sessions = {thread: each for thread, each in sessions.items() if thread.is_alive()}
                 if len(sessions) >= MAX_SESSIONS:
                     log.warning("refused a session: %d are open", MAX_SESSIONS)
                     network.close(ConnectionRefusedError())
                     continue
-                thread = threading.Thread(target=serve, args=[network], daemon=True)
-                sessions[thread] = network
+                sessions.add(network)
                 log.info("a session has begun")
-                thread.start()
-    finally:
-        for network in sessions.values():
-            network.close(InterruptedError())
+                pool.submit(serve, network)
+        finally:
+            for network in list(sessions):
+                network.close(InterruptedError())

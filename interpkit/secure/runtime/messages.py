@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from interpkit.secure.errors import PeerError
@@ -20,13 +20,16 @@ def tell(network: Network, peer: str, **message: Any) -> None:
 
 
 @contextmanager
-def hear(network: Network, peer: str, *, patient: bool = False) -> Iterator[Any]:
-    """Give the peer's next message. Whatever goes wrong in reading it is the peer's fault."""
-    data = network.receive_message(peer, _LIMIT, patient=patient)
+def parsed(data: bytes, peer: str) -> Iterator[Any]:
+    """Give a peer's message. Whatever goes wrong in reading it is the peer's fault."""
     try:
         yield json.loads(data)
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise PeerError(peer, f"{named(peer)} sent a message that makes no sense here") from None
+
+
+def hear(network: Network, peer: str, *, patient: bool = False) -> AbstractContextManager[Any]:
+    return parsed(network.receive_message(peer, _LIMIT, patient=patient), peer)
 
 
 def quoted(text: Any) -> str:
