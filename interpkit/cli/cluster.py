@@ -2,10 +2,15 @@
 
 import argparse
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from interpkit.cli._options import number
+
 ROLES = ("a", "b", "dealer")
+ADDRESSES = (*ROLES, "a_clients", "b_clients")
+STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -20,8 +25,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     init = steps.add_parser(
         "init",
         help="write a cluster file and all keys, for a trial on one machine",
-        description="Write cluster.toml, and a key and a certificate for each role. Whoever holds "
-        "these keys can play every role, so this is for trials. Nothing is overwritten.",
+        description="Write cluster.toml, and a key and a certificate for each role and for one "
+        "client. Whoever holds these keys can play every role, so this is for trials. Nothing is "
+        "overwritten.",
     )
     _add_folder(init)
     _add_settings(init)
@@ -33,7 +39,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         description="Write ROLE.key, which stays on this machine, and ROLE.crt, which goes to "
         "the other roles. Nothing is overwritten.",
     )
-    keygen.add_argument("role", choices=ROLES, metavar="ROLE", help="a, b or dealer")
+    keygen.add_argument(
+        "role", choices=(*ROLES, "client"), metavar="ROLE", help="a, b, dealer or client"
+    )
     _add_folder(keygen)
     keygen.add_argument("--days", type=int, help="how long the certificate lasts (default: 730)")
     keygen.set_defaults(run=_keygen)
@@ -62,7 +70,17 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     dealer.add_argument(
         "--key", type=Path, metavar="FILE", help="default: dealer.key beside the cluster file"
     )
+    add_threads(dealer)
     dealer.set_defaults(run=_dealer)
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=number(int, 1 << 16),
+        metavar="N",
+        help="the most threads for products and resizes (default: one for each core)",
+    )
 
 
 def _add_folder(parser: argparse.ArgumentParser) -> None:
@@ -76,29 +94,36 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{role}", metavar="HOST[:PORT]", help=f"the address of {role} (default: loopback)"
         )
+    for role in "ab":
+        parser.add_argument(
+            f"--{role}-clients",
+            metavar="HOST[:PORT]",
+            help=f"where clients reach {role}, if it serves a model (default: loopback)",
+        )
     parser.add_argument(
         "--timeout", type=float, metavar="SECONDS", help="how long to wait for a role (default: 30)"
     )
 
 
-def _given(arguments: argparse.Namespace, *names: str, suffix: str = "") -> dict[str, Any]:
+def given(arguments: argparse.Namespace, *names: str, suffix: str = "") -> dict[str, Any]:
     values = {name: getattr(arguments, name + suffix) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 
 
 def _init(arguments: argparse.Namespace) -> int:
-    from interpkit.secure.net import init_cluster
+    from interpkit.secure.net.clients import init_trial
 
-    path = init_cluster(arguments.folder, _given(arguments, *ROLES), **_given(arguments, "timeout"))
+    addresses = given(arguments, *ADDRESSES)
+    path = init_trial(arguments.folder, addresses, **given(arguments, "timeout"))
     _show(path)
-    print("The keys of all three roles are beside it, so use it only for a trial.")
+    print("The keys of all roles and of a client are beside it, so use it only for a trial.")
     return 0
 
 
 def _keygen(arguments: argparse.Namespace) -> int:
     from interpkit.secure.net.certificates import generate_key, key_files
 
-    certificate = generate_key(arguments.folder, arguments.role, **_given(arguments, "days"))
+    certificate = generate_key(arguments.folder, arguments.role, **given(arguments, "days"))
     key, published = key_files(arguments.folder, arguments.role)
     print(f"Wrote {key}, to keep, and {published}, to publish.")
     print(f"SHA-256 {certificate.fingerprint}")
@@ -110,9 +135,9 @@ def _write(arguments: argparse.Namespace) -> int:
 
     path = write_cluster(
         arguments.folder / FILE_NAME,
-        _given(arguments, *ROLES, suffix="_certificate"),
-        _given(arguments, *ROLES),
-        **_given(arguments, "timeout"),
+        given(arguments, *ROLES, suffix="_certificate"),
+        given(arguments, *ADDRESSES),
+        **given(arguments, "timeout"),
     )
     _show(path)
     return 0
@@ -127,17 +152,28 @@ def _show(path: Path) -> None:
 
 
 def _dealer(arguments: argparse.Namespace) -> int:
-    import logging
-
     from interpkit.secure.net import Cluster
     from interpkit.secure.runtime.dealer import serve_dealer
 
     cluster = Cluster.load(arguments.cluster)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    options = given(arguments, "threads")
+    return until_stopped("the dealer", lambda: serve_dealer(cluster, arguments.key, **options))
+
+
+def until_stopped(name: str, serve: Callable[[], object]) -> int:
+    """Run a long-lived role, which logs to standard error, until Ctrl-C or SIGTERM."""
+    import logging
+
+    def stop(*_: object) -> None:
+        for each in STOPS:  # a second signal must not break off the goodbyes
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s")
     try:
-        serve_dealer(cluster, key=arguments.key)
+        for each in STOPS:
+            signal.signal(each, stop)
+        serve()
     except KeyboardInterrupt:
-        logging.getLogger(__name__).info("the dealer has stopped")
+        logging.getLogger(__name__).info("%s has stopped", name)
     return 0

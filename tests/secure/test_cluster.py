@@ -3,7 +3,6 @@
 import datetime
 import pickle
 import shutil
-import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -35,6 +34,23 @@ def test_a_trial_cluster_is_on_loopback_with_private_keys(path):
     assert [(path.parent / f"{role}.key").stat().st_mode & 0o777 for role in ROLES] == [0o600] * 3
     assert len(list(path.parent.iterdir())) == 7
     assert pickle.loads(pickle.dumps(cluster)) == cluster
+
+
+def test_clients_reach_a_party_on_loopback_unless_told(tmp_path):
+    assert (
+        main(["cluster", "init", str(tmp_path), "--a=a.example.org", "--b-clients=b.example.org"])
+        == 0
+    )
+    path = tmp_path / "cluster.toml"
+    a, b, dealer = Cluster.load(path).members.values()
+    assert (a.clients_listen, b.clients_listen) == (("127.0.0.1", 7471), ("b.example.org", 7472))
+    assert dealer.clients is None
+    assert (tmp_path / "clients" / "trial.crt").read_text() == (tmp_path / "client.crt").read_text()
+    edit(path, "[b]", '[b]\nclients_listen = "[::]"')
+    assert Cluster.load(path).members["b"].clients_listen == ("::", 7472)
+    edit(path, "[dealer]", '[dealer]\nclients = "host"')
+    with pytest.raises(FormatError, match="unknown key 'clients'"):
+        Cluster.load(path)
 
 
 def test_nothing_is_overwritten(path):
@@ -178,29 +194,8 @@ def test_roles_publish_only_certificates(tmp_path, capsys):
     assert not list(public.glob("*.key"))
 
 
-# The command, around a dealer that only waits.
-DEALER = """
-import logging, sys, time, types
-from interpkit.cli import main
-def serve_dealer(cluster, key):
-    logging.getLogger("interpkit").info("%s %s", cluster.path.name, key)
-    while True:
-        time.sleep(0.05)
-sys.modules["interpkit.secure.runtime.dealer"] = types.SimpleNamespace(serve_dealer=serve_dealer)
-sys.exit(main())
-"""
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
-def test_one_signal_ends_the_dealer_cleanly(tmp_path, how):
-    assert main(["cluster", "init", str(tmp_path)]) == 0
-    command = [sys.executable, "-c", DEALER, "dealer", tmp_path / "cluster.toml", "--key", "k"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr.readline().endswith("cluster.toml k\n")
-            process.send_signal(how)
-            (line,) = process.communicate(timeout=10)[1].splitlines()
-        finally:
-            process.kill()
-    assert line.endswith("the dealer has stopped")
-    assert process.returncode == 0
+def test_the_dealer_takes_the_key_that_it_is_given(path):
+    command = [sys.executable, "-m", "interpkit", "dealer", path, "--key", path.parent / "a.key"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "a.key does not match" in done.stderr

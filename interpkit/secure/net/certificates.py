@@ -114,12 +114,6 @@ def refuse_existing(paths: Iterable[Path]) -> None:
 
 
 def write_new(path: Path, content: bytes, *, private: bool = False) -> None:
-    """Make a file appear whole. A link, unlike a rename, fails if another got there first."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.new")
-    try:
-        with atomic_write(draft, private=private) as file:
-            file.write(content)
-        os.link(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_write(path, private=private, overwrite=False) as file:
+        file.write(content)

@@ -5,10 +5,11 @@ import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from interpkit.secure.errors import PeerError, PeerTimeoutError
+from interpkit.secure.net.dialler import TICK
 from interpkit.secure.net.faults import corrupted, named
 from interpkit.secure.net.frames import FrameReader, Framing, Kind
 from interpkit.secure.net.greeting import Greeted
@@ -29,10 +30,17 @@ class Channel:
         self._link.reserve(CHUNK)
         self._deadline = 0.0
 
-    def send(self, data: bytes | memoryview, kind: Kind = Kind.MESSAGE) -> None:
+    def send(
+        self,
+        data: bytes | memoryview,
+        kind: Kind = Kind.MESSAGE,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check` is called now and then, and raises if sending has become pointless."""
         link, views = self._link, self._framing.frame(kind, [memoryview(data)])
         self._begin()
         while views or link.unsent:
+            check()
             before = sum(map(len, views)) + len(link.unsent)
             try:
                 moved = link.write(views)
@@ -43,7 +51,7 @@ class Channel:
             if moved:
                 self._credit(before - sum(map(len, views)) - len(link.unsent))
             else:
-                wait([(link.socket, select.POLLOUT)], self._left("stopped reading"))
+                wait([(link.socket, select.POLLOUT)], min(self._left("stopped reading"), TICK))
         self.sent += len(data)
 
     def receive(self, limit: int) -> bytes:

@@ -13,6 +13,7 @@ from interpkit.secure.net.frames import Views, take
 # Bytes per system call. `SSLSocket` makes one or two for every record of 16 KB.
 CHUNK = 1 << 18
 RECORD = 1 << 14
+PINS = "the cluster file"  # where trusted certificates are named
 
 
 class Link:
@@ -183,12 +184,12 @@ def rejected(error: OSError) -> bool:
     return "ALERT" in reason and any(word in reason for word in ("CERTIFICATE", "_CA", "DECRYPT"))
 
 
-def describe(error: OSError) -> str:
+def describe(error: OSError, pins: str = PINS) -> str:
     """Why a connection failed, in words that are not the peer's."""
     if isinstance(error, ssl.SSLCertVerificationError):
         if "expired" in error.verify_message:
             return "its certificate has expired"
-        return "its certificate is not in the cluster file"
+        return f"its certificate is not in {pins}"
     if isinstance(error, ssl.SSLError):
         reason = str(error.reason).lower().replace("_", " ")
         if rejected(error):

@@ -1,0 +1,9 @@
+"""Serving a frozen private model to thin clients. docs/serving.md is the manual."""
+
+from interpkit.secure.serving.client import Client, Model, Status
+from interpkit.secure.serving.frozen import Frozen, freeze
+from interpkit.secure.serving.preprocessing import Preprocessing
+from interpkit.secure.serving.server import Server
+from interpkit.secure.serving.wire import BusyError
+
+__all__ = ["BusyError", "Client", "Frozen", "Model", "Preprocessing", "Server", "Status", "freeze"]

@@ -1,0 +1,226 @@
+"""A frozen model: a public file with the network and its preprocessing, and private weights."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interpkit._files import StrPath, atomic_write
+from interpkit.secure import container
+from interpkit.secure.errors import FormatError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.node import Node, key_of
+from interpkit.secure.graph.ops import make
+from interpkit.secure.graph.program import Output
+from interpkit.secure.graph.tracing import FromClient, trace
+from interpkit.secure.net import memory_networks
+from interpkit.secure.nn import load_onnx
+from interpkit.secure.nn.onnx_program import Port
+from interpkit.secure.nn.state import extra, read_safetensors
+from interpkit.secure.runtime.executor import Executor
+from interpkit.secure.runtime.offers import Offer
+from interpkit.secure.runtime.schedule import cost
+from interpkit.secure.serving.preprocessing import MAX_CHANNELS, Preprocessing
+from interpkit.secure.serving.wire import chosen_outputs, uploaded
+from interpkit.secure.shares import Share
+from interpkit.secure.spec import Array, Shape, Spec
+from interpkit.secure.weights import Weights
+
+PUBLIC, PRIVATE = "model.public", "weights.safetensors"
+OWNER = "b"  # of the weights
+KEPT_GRAPHS = 16  # as many as the dealer keeps
+
+_VERSION = 1
+
+
+class Frozen:
+    """The public part of a frozen model, which makes the job for a photograph of any size.
+
+    Attributes
+    ----------
+    preprocessing : Preprocessing
+    outputs : dict
+        The shape of each output that is served, by name.
+    digest : str
+        Of the network, the preprocessing and those outputs. It tells nothing of the weights.
+    """
+
+    def __init__(
+        self, network: Graph, preprocessing: Preprocessing, outputs: Sequence[str] | None = None
+    ) -> None:
+        ports = {(each.name, each.owner, each.fixed) for each in network.inputs}
+        shapes = [each.spec.shape for each in network.inputs if not each.fixed]
+        if (
+            ports - {("weights", OWNER, True)} != {("image", "shared", False)}
+            or shapes != [preprocessing.input_shape]
+            or network.single
+            or any((each.receiver, each.entry) != ("client", None) for each in network.outputs)
+        ):
+            raise ValueError("the graph is not one from a photograph and weights to a client")
+        self.network, self.preprocessing = network, preprocessing
+        shapes_by_name = {each.name: each.node.shape for each in network.outputs}
+        self.outputs = {n: shapes_by_name[n] for n in chosen_outputs(outputs, shapes_by_name)}
+        self.digest = key_of(_VERSION, network.digest, preprocessing, list(self.outputs)).hex()
+        self.graph = lru_cache(KEPT_GRAPHS)(self._graph)
+
+    @classmethod
+    def load(cls, folder: StrPath, outputs: Sequence[str] | None = None) -> "Frozen":
+        """Read what `freeze` made public, to serve all its outputs or just `outputs`."""
+        path = Path(folder, PUBLIC)
+        if not path.is_file():
+            raise FileNotFoundError(f"{folder} is not a folder from `freeze`: it has no {PUBLIC}")
+        with container.unpack("model", _VERSION, path.read_bytes(), str(path)) as (header, arrays):
+            whole = cls(Graph.from_bytes(arrays[0].tobytes(), "its graph"), Preprocessing(**header))
+        return cls(whole.network, whole.preprocessing, outputs)
+
+    def load_weights(self, path: StrPath) -> Weights:
+        """Read the private file, and check it as a job would."""
+        if not Path(path).is_file():
+            raise FileNotFoundError(f"party {OWNER} needs the weights, but there is no {path}")
+        weights = Weights(read_safetensors(path))
+        with extra("safetensors").safe_open(path, "np") as file:
+            if (file.metadata() or {}).get("checksum") != self._checksum(weights):
+                raise FormatError(f"{path} is damaged, or was frozen with another model")
+        self._check_weights(weights)
+        return weights
+
+    def job(self, share: Share, weights: Weights | None) -> tuple[Graph, dict[str, Any]]:
+        """What a party runs for its share of a photograph."""
+        inputs = {"image": share} | ({} if weights is None else {"weights": weights})
+        return self.graph(share.shape), inputs
+
+    def blank_job(self, role: str, weights: Weights | None) -> tuple[Graph, dict[str, Any]]:
+        """The job for one black pixel, which needs no client and masks the weights."""
+        spec = self.preprocessing.spec((1, 1, self.preprocessing.channels))
+        return self.job(uploaded(spec, role, "blank", np.zeros(spec.shape, np.uint64)), weights)
+
+    def describe(self, size: Sequence[int] | None = None) -> str:
+        """All that a party should check, with the cost for a photograph of `size`."""
+        steps = self.preprocessing
+        height, width = size or ((375, 500) if steps.max_pixels >= 375 * 500 else (1, 1))
+        graph = self.graph((height, width, steps.channels))
+        lines = [
+            f"Frozen model, digest {self.digest}",
+            f"  photographs: up to {steps.max_pixels:,} pixels",
+            f"  preprocessing: {steps}",
+            f"For a photograph of {width}x{height}:",
+            *str(graph).splitlines()[1:],
+            f"  cost: {cost(graph)}",
+        ]
+        return "\n".join(lines)
+
+    def _graph(self, shape: Shape) -> Graph:
+        """The network behind this size's preprocessing. Its weights' nodes stay as they are."""
+        given = {"image": FromClient(self.preprocessing.spec(shape))}
+        front = trace(self.preprocessing, given, given, reveal_to=None)
+        nodes: dict[bytes, Node] = {}
+        for node in self.network.nodes:
+            if node.owner != "shared":
+                nodes[node.key] = node
+            elif node.op == "input":
+                nodes[node.key] = front.outputs[0].node
+            else:
+                nodes[node.key] = make(node.op, *(nodes[x.key] for x in node.inputs), **node.attrs)
+                nodes[node.key].layer = node.layer
+        outputs = [
+            Output(each.name, None, nodes[each.node.key], each.receiver)
+            for each in self.network.outputs
+            if each.name in self.outputs
+        ]
+        weights = [each for each in self.network.inputs if each.fixed]
+        return Graph([*front.inputs, *weights], outputs, False)
+
+    def _check_weights(self, weights: Weights) -> None:
+        Offer(*self.blank_job(OWNER, weights), Executor(memory_networks()[OWNER], 0))
+
+    def _checksum(self, weights: Mapping[str, Array]) -> str:
+        """It stays in the private file, since it would let others test guesses."""
+        checksum = hashlib.sha256(self.network.digest.encode())
+        for name, array in sorted(weights.items()):
+            checksum.update(key_of(name, array.dtype.name, array.shape))
+            checksum.update(array.tobytes())
+        return checksum.hexdigest()
+
+
+def freeze(
+    onnx: StrPath,
+    folder: StrPath,
+    *,
+    outputs: Sequence[str] | None = None,
+    size: Sequence[int] | None = None,
+    overwrite: bool = False,
+    **preprocessing: Any,
+) -> Frozen:
+    """Write an ONNX model of one image input as a folder to serve.
+
+    Parameters
+    ----------
+    onnx, folder : path
+    outputs : sequence of str, optional
+        The outputs that clients get. The default is all.
+    size : (height, width), optional
+        Of the model's input, if the file leaves it open.
+    overwrite : bool
+        Replace a frozen model that is there.
+    fit, short_side, mean, std, method, convention, antialias
+        As in `interpkit.preprocess`, but the defaults are "crop" and "pillow".
+    max_pixels : int
+        The largest photograph to take.
+    """
+    paths = Path(folder, PRIVATE), Path(folder, PUBLIC)
+    for path in paths:
+        if not overwrite and (path.exists() or path.is_symlink()):
+            raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
+    model = load_onnx(onnx, outputs)
+    steps = Preprocessing(*_layout(model.inputs, size), **preprocessing)
+
+    def network(image: Any, weights: Mapping[str, Any]) -> Any:
+        results = model(image, weights=weights)
+        return results if len(model.outputs) > 1 else dict.fromkeys(model.outputs, results)
+
+    image = {"image": Spec(steps.input_shape, np.float32)}
+    graph = trace(network, image, image | {"weights": model.weights}, reveal_to="client")
+    frozen = Frozen(graph, steps)
+    frozen._check_weights(model.weights)
+    private = extra("safetensors.numpy").save(
+        {name: np.asarray(array, order="C") for name, array in model.weights.items()},
+        {"checksum": frozen._checksum(model.weights)},
+    )
+    public = container.pack(
+        "model", _VERSION, asdict(steps), [np.frombuffer(graph.to_bytes(), np.uint8)]
+    )
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for path, content in zip(paths, (private, public), strict=True):
+        with atomic_write(path, private=content is private, overwrite=overwrite) as file:
+            file.write(content)
+    return frozen
+
+
+def _layout(
+    inputs: Mapping[str, Port], size: Sequence[int] | None
+) -> tuple[tuple[int, int], int, bool]:
+    """The size and channels of a model's input, and whether its channels come first."""
+    if len(inputs) != 1:
+        raise ValueError(f"a served model takes one image, but this takes {list(inputs)}")
+    ((name, (shape, dtype)),) = inputs.items()
+    if shape is None or len(shape) != 4 or (dtype is not None and dtype.kind != "f"):
+        raise ValueError(
+            f"input {name!r} is {dtype} of shape {shape}, but a served model takes a batch of "
+            "float images"
+        )
+    sides = [side if isinstance(side, int) else 0 for side in shape]
+    first = 0 < sides[1] <= MAX_CHANNELS
+    channels, height, width = sides[1:] if first else (sides[3], *sides[1:3])
+    if not 0 < channels <= MAX_CHANNELS or sides[0] > 1:
+        raise ValueError(
+            f"input {name!r} has shape {shape}, but a served model takes one image at a time, "
+            f"with 1 to {MAX_CHANNELS} channels first or last"
+        )
+    if size is None and not (height and width):
+        raise ValueError(f"input {name!r} has shape {shape}, so its size must be given (--size)")
+    height, width = (height, width) if size is None else size
+    return (height, width), channels, first

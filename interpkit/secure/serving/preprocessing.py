@@ -1,0 +1,145 @@
+"""From a photograph of any size to a model's input, and from a mask back to the photograph."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from interpkit._placement import placement
+from interpkit._resize import Resizer, resize
+from interpkit.secure.container import count_of
+from interpkit.secure.graph.arrays import public
+from interpkit.secure.spec import Array, Shape, Spec
+
+MAX_PIXELS = 1 << 24  # a 16-megapixel photograph, whose share is 403 MB
+MAX_ASPECT = 20  # a crop resizes the whole photograph first, so a thin one would grow huge
+MAX_SIDE = 4096  # of a model's input, and of a short side
+MAX_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Public, and applied to shares. The options mean what they do in `interpkit.preprocess`."""
+
+    size: tuple[int, int]
+    channels: int
+    channels_first: bool = True  # in the model's input
+    fit: str = "crop"
+    short_side: int | None = None
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    method: str = "linear"
+    convention: str = "pillow"
+    antialias: bool | None = None
+    max_pixels: int = MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", tuple(self.size))
+        count_of(self.channels, 1, MAX_CHANNELS)
+        for name in "mean", "std":
+            values = np.ravel(getattr(self, name)).astype(float)
+            if values.size not in (1, self.channels) or not np.isfinite(values).all():
+                raise ValueError(
+                    f"{name} takes one finite number, or one for each of {self.channels} channels"
+                )
+            object.__setattr__(self, name, tuple(values.tolist()))
+        if min(map(abs, self.std)) < 1 / 256:
+            raise ValueError(f"std must be at least 1/256, not {self.std}")
+        if max(map(abs, self.mean)) > 1 and max(map(abs, self.std)) > 1:
+            raise ValueError("mean and std are on the 0..1 scale: divide both by 255")
+        if type(self.max_pixels) is not int or not 1 <= self.max_pixels <= MAX_PIXELS:
+            raise ValueError(f"max_pixels is from 1 to {MAX_PIXELS:,}, not {self.max_pixels!r}")
+        self._layout((1, 1))
+        if max(*self.size, self.short_side or 0) > MAX_SIDE:
+            raise ValueError(f"size and short_side are limited to {MAX_SIDE:,}")
+        Resizer((1, 1), self.size, **self._options)
+
+    @property
+    def input_shape(self) -> Shape:
+        if self.channels_first:
+            return 1, self.channels, *self.size
+        return 1, *self.size, self.channels
+
+    def spec(self, shape: Shape) -> Spec:
+        """Of a photograph that is within the limits."""
+        if len(shape) != 3 or shape[2] != self.channels or min(shape) < 1:
+            raise ValueError(
+                f"the model takes photographs of shape (height, width, {self.channels}), "
+                f"not {shape}"
+            )
+        height, width, _ = shape
+        if height * width > self.max_pixels:
+            raise ValueError(
+                f"a photograph of {width}x{height} is past this model's limit of "
+                f"{self.max_pixels:,} pixels; reduce it first"
+            )
+        if max(height, width) > MAX_ASPECT * min(height, width):
+            raise ValueError(
+                f"a photograph of {width}x{height} is too thin: one side may be at most "
+                f"{MAX_ASPECT} times the other"
+            )
+        return Spec(shape, np.uint8)
+
+    def __call__(self, image: Any) -> Any:
+        """The model's input, from float32 pixels, secret or plain. They are never rounded."""
+        size, kept, margins = self._layout(image.shape)
+        x = resize(image, size, axes=(0, 1), **self._options)[kept]
+        if np.any(margins):
+            x = np.pad(x, [*margins, (0, 0)])
+        mean, std = np.array(self.mean), np.array(self.std)
+        x = x * public((1 / (255 * std)).astype(np.float32))
+        x = x - public((mean / std).astype(np.float32))
+        return (x.transpose(2, 0, 1) if self.channels_first else x)[None]
+
+    def mask(self, scores: Array, shape: Shape, threshold: float = 0) -> Array:
+        """An output that covers the model's input, as an image that covers the photograph.
+
+        With several channels a pixel is the number of the highest; with one, it is 255 above
+        `threshold`. What the crop left out is 0.
+        """
+        if scores.ndim not in (3, 4) or len(scores) != 1:
+            raise ValueError(f"an output of shape {scores.shape} is not a mask")
+        planes = scores[0, ..., None] if scores.ndim == 3 else scores[0]
+        if scores.ndim == 4 and self.channels_first:
+            planes = np.moveaxis(planes, 0, -1)
+        if scores.dtype.kind == "f":
+            planes = resize(planes.astype(np.float32), self.size, axes=(0, 1))
+        if planes.shape[2] > 1:
+            labels = planes.argmax(2)
+        elif scores.dtype.kind in "iu":  # the model has chosen the classes itself
+            labels = planes[..., 0]
+        else:
+            labels = 255 * (planes[..., 0] > threshold)
+        if not 0 <= labels.min() <= labels.max() < 1 << 16:
+            raise ValueError("a mask's classes must be from 0 to 65,535")
+        wide = max(planes.shape[2] - 1, labels.max()) > 255
+        labels = labels.astype(np.uint16 if wide else np.uint8)
+        labels = resize(labels, self.size, method="nearest-exact")
+        size, kept, margins = self._layout(shape)
+        whole = np.zeros(size, labels.dtype)
+        whole[kept] = labels[tuple(slice(before, -after or None) for before, after in margins)]
+        return resize(whole, shape[:2], method="nearest-exact")
+
+    def __str__(self) -> str:
+        short = f", short side {self.short_side}" if self.short_side else ""
+        antialias = "" if self.antialias is None else f", antialias={self.antialias}"
+        mean, std = (" ".join(f"{x:g}" for x in each) for each in (self.mean, self.std))
+        return (
+            f"{self.fit} to {self.size[1]}x{self.size[0]}{short}, {self.method} as in "
+            f"{self.convention}{antialias}; scaled to 0..1, then mean {mean} and std {std}"
+        )
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"method": self.method, "convention": self.convention, "antialias": self.antialias}
+
+    def _layout(self, shape: Shape) -> tuple[Shape, tuple[slice, ...], list[tuple[int, int]]]:
+        """The size to resize to, the part of that which is kept, and the margins round it."""
+        height, width, top, left = placement(
+            shape[:2], self.size, fit=self.fit, short_side=self.short_side
+        )
+        kept, margins = [], []
+        for side, corner, room in zip((height, width), (top, left), self.size, strict=True):
+            kept.append(slice(max(-corner, 0), min(room - corner, side)))
+            margins.append((max(corner, 0), max(room - corner - side, 0)))
+        return (height, width), tuple(kept), margins

@@ -1,0 +1,145 @@
+"""The requests that a server holds, between its clients' threads and the one that computes."""
+
+import copy
+import math
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from interpkit.secure.serving.wire import BusyError
+from interpkit.secure.shares import Share
+from interpkit.secure.spec import Shape
+
+MAX_BYTES = 2 << 30  # of the shares in a queue; one client may hold half
+BATCH = 4
+NEAR = 0.001  # seconds of a round trip between the parties
+
+Answer = dict[str, Share] | Exception
+
+
+@dataclass(frozen=True)
+class Limits:
+    queue: int = 64  # requests at a time, from the start of an upload to the answer
+    per_client: int | None = None
+    batch: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, most in ("queue", 1024), ("per_client", 1024), ("batch", 16):
+            if (value := getattr(self, name)) is not None and not 1 <= value <= most:
+                raise ValueError(f"{name} must be from 1 to {most}, not {value!r}")
+
+    @property
+    def each(self) -> int:
+        """What one client may hold, so that it cannot fill the queue unless that is asked for."""
+        return self.per_client or max(self.queue // 4, 1)
+
+    def batch_for(self, round_trip: float) -> int:
+        """A batch shares its waits on the network. With none to share, it only costs memory."""
+        return self.batch or (BATCH if round_trip > NEAR else 1)
+
+
+@dataclass(eq=False, repr=False)
+class Request:
+    id: str
+    client: str  # the fingerprint of its certificate
+    shape: Shape
+    since: float = field(default_factory=time.monotonic)
+    share: Share | None = None  # from the end of its upload until it is taken
+    answer: Answer | None = None
+    answered: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def terms(self) -> list[Any]:
+        """What both servers must agree on."""
+        return [self.id, self.client, list(self.shape)]
+
+    @property
+    def size(self) -> int:
+        return 8 * math.prod(self.shape)
+
+
+Taken = tuple[Request, Share]
+
+
+class Queue:
+    """Any thread may call it. Errors are kept as copies, without the frames that hold shares."""
+
+    def __init__(self, role: str, limits: Limits) -> None:
+        self.role, self.limits = role, limits
+        self.fault: Exception | None = None  # why nothing can be served now
+        self._requests: dict[str, Request] = {}
+        self._changed = threading.Condition()
+
+    def ids(self) -> list[str]:
+        with self._changed:
+            return list(self._requests)
+
+    @contextmanager
+    def holding(self, request: Request) -> Iterator[None]:
+        """Keep a place for a request, or raise at once."""
+        with self._changed:
+            if self.fault:
+                raise copy.copy(self.fault)
+            held = [*self._requests.values(), request]
+            own = [each for each in held if each.client == request.client]
+            for group, most, room, what in (
+                (held, self.limits.queue, MAX_BYTES, "its queue"),
+                (own, self.limits.each, MAX_BYTES // 2, "this client's part of its queue"),
+            ):
+                if len(group) > most or sum(each.size for each in group) > room:
+                    raise BusyError(self.role, f"{what} is full ({len(group) - 1} held)")
+            self._requests[request.id] = request
+        try:
+            yield
+        finally:
+            with self._changed:
+                del self._requests[request.id]
+
+    def complete(self, request: Request, share: Share) -> None:
+        with self._changed:
+            if request.answer is None:
+                request.share = share
+                self._changed.notify()
+
+    def take_oldest(self, most: int, seconds: float) -> list[Taken]:
+        """A batch of whole requests, or none if none comes within `seconds`."""
+        with self._changed:
+            whole = self._changed.wait_for(
+                lambda: [each for each in self._requests.values() if each.share], seconds
+            )
+            return [self._take(each) for each in whole[:most]]
+
+    def take(self, terms: list[Any]) -> Taken | None:
+        """The whole request that has just these terms."""
+        with self._changed:
+            request = self._requests.get(terms[0])
+            found = request is not None and request.share is not None and request.terms == terms
+            return self._take(request) if request and found else None
+
+    def answer(self, request: Request, answer: Answer) -> None:
+        """The first answer stands."""
+        with self._changed:
+            if request.answer is None:
+                request.answer, request.share = copy.copy(answer), None
+                request.answered.set()
+
+    def expire(self, spared: Collection[str], seconds: float, error: Exception) -> None:
+        with self._changed:
+            for request in self._requests.values():
+                if request.id not in spared and time.monotonic() - request.since > seconds:
+                    self.answer(request, error)
+
+    def fail(self, error: Exception) -> None:
+        """Fail every request, and refuse new ones until `fault` is cleared."""
+        with self._changed:
+            self.fault = copy.copy(error)
+            for request in self._requests.values():
+                self.answer(request, error)
+
+    def _take(self, request: Request) -> Taken:
+        share, request.share = request.share, None
+        assert share is not None
+        return request, share

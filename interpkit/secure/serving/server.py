@@ -1,0 +1,178 @@
+"""One party's server: it agrees on batches with the other, runs them, and rejoins after a fault."""
+
+import logging
+import math
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NoReturn
+
+from interpkit._files import StrPath
+from interpkit.secure.errors import DisagreementError, PeerError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.net import Cluster, join
+from interpkit.secure.net.clients import FOLDER, load_clients, server_context
+from interpkit.secure.net.faults import named
+from interpkit.secure.net.listener import Listener, listen
+from interpkit.secure.runtime.messages import hear, quoted, tell
+from interpkit.secure.runtime.session import Outcome, Session
+from interpkit.secure.serving.desk import Desk
+from interpkit.secure.serving.frozen import OWNER, PRIVATE, Frozen
+from interpkit.secure.serving.queue import Limits, Queue, Request, Taken
+from interpkit.secure.shares import Share
+
+IDLE = 0.2  # seconds between empty proposals, by which an idle server learns of a fault
+PAUSE = 1.0  # seconds from one attempt to join to the next
+
+log = logging.getLogger(__name__)
+
+Job = tuple[Graph, dict[str, Any]]
+
+
+class Server:
+    """Making one checks everything, and opens no socket. `interpkit serve` lists the options."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        role: str,
+        folder: StrPath,
+        *,
+        outputs: Sequence[str] | None = None,
+        weights: StrPath | None = None,
+        clients: StrPath | None = None,
+        key: StrPath | None = None,
+        threads: int = 0,
+        **limits: int,
+    ) -> None:
+        if role not in ("a", "b"):
+            raise ValueError(f'role must be "a" or "b", not {role!r}')
+        if weights is not None and role != OWNER:
+            raise ValueError(f"only party {OWNER} may be given the weights")
+        self.cluster, self.role, self._key, self._threads = cluster, role, key, threads
+        self._queue = Queue(role, Limits(**limits))
+        self.model = Frozen.load(folder, outputs)
+        self._clients = load_clients(Path(clients or cluster.path.parent / FOLDER))
+        self._context = server_context(cluster, role, key, self._clients)
+        self._weights = None
+        if role == OWNER:
+            self._weights = self.model.load_weights(weights or Path(folder, PRIVATE))
+        self._blank = self.model.blank_job(role, self._weights)
+        self._ready, self._since = False, time.monotonic()
+        self._round_trip = math.inf  # the quickest of this session, as party a sees it
+        self._counts = {"batches": 0, "maskings": 0}
+
+    def serve(self) -> NoReturn:
+        """Serve until interrupted."""
+        member = self.cluster.members[self.role]
+        assert member.clients_listen is not None
+        with ExitStack() as stack:
+            # Held throughout, so that nothing can take the port between sessions.
+            port = stack.enter_context(listen(member.listen)) if self.role == "b" else None
+            door = stack.enter_context(listen(member.clients_listen))
+            clients, timeout = self._clients, self.cluster.timeout
+            listener = Listener(
+                door, self._context, clients, clients, timeout, "the clients' folder"
+            )
+            stack.enter_context(Desk(listener, clients, self.model, self._queue, self._status))
+            stack.callback(self._fail, PeerError(self.role, f"{named(self.role)} is stopping"))
+            log.info("listening for clients at %s; model %s", listener.address, self.model.digest)
+            while True:
+                start = time.monotonic()
+                self._attempt(port)
+                time.sleep(max(start + PAUSE - time.monotonic(), 0))
+
+    def _attempt(self, port: socket.socket | None) -> None:
+        """One session, with its own seeds and masks, until it fails."""
+        try:
+            network = join(self.cluster, self.role, key=self._key, listener=port and port.dup())
+            with Session(network, self._threads) as session:
+                self._begin(session)
+                while True:
+                    self._run(session, self._agree(session))
+        except (PeerError, DisagreementError) as error:
+            self._lose(error)
+        except (MemoryError, OSError) as error:
+            self._lose(PeerError(self.role, f"{named(self.role)} failed ({type(error).__name__})"))
+
+    def _lose(self, fault: Exception) -> None:
+        if str(fault) != str(self._queue.fault):
+            log.warning("%s; trying to rejoin", fault)
+        self._fail(fault)
+
+    def _fail(self, error: Exception) -> None:
+        self._ready = False
+        self._queue.fail(error)
+
+    def _begin(self, session: Session) -> None:
+        tell(session.network, session.peer, model=self.model.digest)
+        with hear(session.network, session.peer, patient=True) as message:
+            theirs = quoted(message["model"])
+        if theirs != self.model.digest:
+            raise DisagreementError(
+                f"{named(session.peer)} serves model {theirs}, "
+                f"but {named(self.role)} serves {self.model.digest}"
+            )
+        self._queue.fault, self._round_trip = None, math.inf
+        cost = session.run(*self._blank).cost
+        self._counts["maskings"] += 1
+        self._ready = True
+        log.info("ready: set-up took %d bytes and %.3f s", cost.setup_bytes, cost.setup_seconds)
+
+    def _agree(self, session: Session) -> list[tuple[Request, Job]]:
+        """Party a proposes requests. Those that both servers have, and can run, make the batch."""
+        network, queue = session.network, self._queue
+        taken: Sequence[Taken | None]
+        if self.role == "a":
+            taken = oldest = queue.take_oldest(queue.limits.batch_for(self._round_trip), IDLE)
+            start = time.monotonic()
+            tell(network, "b", batch=[request.terms for request, _ in oldest], held=queue.ids())
+        else:
+            with hear(network, "a", patient=True) as message:
+                taken = [queue.take(terms) for terms in message["batch"]]
+                held = set(message["held"])
+            queue.expire(held, self.cluster.timeout, ValueError("party a never got this request"))
+        jobs = [each and self._job(*each) for each in taken]
+        tell(network, session.peer, able=[job is not None for job in jobs])
+        with hear(network, session.peer, patient=True) as message:
+            verdicts = list(zip(jobs, map(bool, message["able"]), strict=True))
+        if self.role == "a":
+            self._round_trip = min(self._round_trip, time.monotonic() - start)
+        for job, able in verdicts:
+            if job and not able:
+                why = f"{named(session.peer)} has no such request from this client, of this shape"
+                queue.answer(job[0], ValueError(why))
+        return [job for job, able in verdicts if job and able]
+
+    def _job(self, request: Request, share: Share) -> tuple[Request, Job] | None:
+        try:
+            return request, self.model.job(share, self._weights)
+        except (ArithmeticError, ValueError) as error:  # from public shapes and bounds alone
+            self._queue.answer(request, ValueError(f"this size does not compile: {error}"))
+            return None
+
+    def _run(self, session: Session, batch: list[tuple[Request, Job]]) -> None:
+        if not batch:
+            return
+        start, before = time.monotonic(), sum(session.network.sent.values())
+        outcomes = session.run_batch([job for _, job in batch])
+        seconds, sent = time.monotonic() - start, sum(session.network.sent.values()) - before
+        self._counts["batches"] += 1
+        for (request, _), outcome in zip(batch, outcomes, strict=True):
+            assert isinstance(outcome, Outcome)  # only the client learns of a failed guard
+            self._counts["maskings"] += outcome.cost.setup_bytes > 0
+            self._queue.answer(request, outcome.value)
+        log.info("ran a batch of %d in %.3f s, and sent %d bytes", len(batch), seconds, sent)
+
+    def _status(self) -> dict[str, Any]:
+        fault = self._queue.fault
+        return {
+            "ready": self._ready,
+            "state": "ready" if self._ready else f"not ready: {fault}" if fault else "starting",
+            "held": len(self._queue.ids()),
+            "capacity": self._queue.limits.queue,
+            "seconds": int(time.monotonic() - self._since),
+            **self._counts,
+        }

@@ -1,0 +1,125 @@
+"""All three roles on one machine, each in a process that ends with this one."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
+
+from interpkit._files import StrPath
+from interpkit._kernels.pool import default_threads
+from interpkit.secure.errors import PeerError
+from interpkit.secure.net import ROLES, Cluster
+from interpkit.secure.net.clients import init_trial
+from interpkit.secure.net.cluster import CLIENT_PORTS, TIMEOUT
+from interpkit.secure.net.faults import named
+
+_MAIN = (
+    f"import runpy, {__name__} as trial; trial.end_with_parent(); "
+    "runpy.run_module('interpkit', run_name='__main__')"
+)
+_GRACE = 5  # seconds
+_PORTS = range(20000, 32768)  # below those that outgoing connections are given
+
+Process = subprocess.Popen[bytes]
+
+
+def loopback_cluster(folder: StrPath, timeout: float = TIMEOUT) -> Cluster:
+    """Write a trial's files, with ports that are free now."""
+    names = [*ROLES, *(f"{role}_clients" for role in CLIENT_PORTS)]
+    ports: list[str] = []
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        if len(ports) < len(names):
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                ports.append(f"127.0.0.1:{port}")
+    if len(ports) < len(names):
+        raise OSError("found no free ports on loopback")
+    return Cluster.load(init_trial(folder, dict(zip(names, ports, strict=True)), timeout=timeout))
+
+
+def check_loopback(cluster: Cluster) -> None:
+    for member in cluster.members.values():
+        for address in member.address, member.listen, member.clients, member.clients_listen:
+            if address and not _is_loopback(address.host):
+                raise ValueError(f"a trial stays on loopback, but {cluster.path} has {address}")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def commands(
+    cluster: Cluster,
+    folder: StrPath,
+    outputs: Sequence[str] = (),
+    weights: StrPath | None = None,
+    threads: int | None = None,
+    **options: object,
+) -> dict[str, list[str]]:
+    """Each role's command, from the options of a `Server`. They share the machine's cores."""
+    cores = f"--threads={threads or max(default_threads() // len(ROLES), 1)}"
+    serve = ["serve", os.path.abspath(folder), f"--cluster={cluster.path}", cores]
+    serve += [f"--output={name}" for name in outputs]
+    serve += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return {
+        "a": [*serve, "--role=a"],
+        "b": [*serve, "--role=b", *([f"--weights={weights}"] if weights else [])],
+        "dealer": ["dealer", str(cluster.path), cores],
+    }
+
+
+def end_with_parent() -> None:
+    """The parent holds the other end of standard input, even if it is killed."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def start(arguments: Sequence[StrPath], log: int | None = None) -> Process:
+    """Run an `interpkit` command. A terminal's Ctrl-C reaches the parent alone."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", _MAIN, *arguments],
+        stdin=subprocess.PIPE,
+        stderr=log,
+        start_new_session=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+    )
+
+
+@contextmanager
+def running(
+    commands: Mapping[str, Sequence[StrPath]], log: int | None = None
+) -> Iterator[dict[str, Process]]:
+    """The processes by role. Whatever is in the dict at the end is stopped."""
+    processes: dict[str, Process] = {}
+    try:
+        for role, arguments in commands.items():
+            processes[role] = start(arguments, log)
+        yield processes
+    finally:
+        for process in processes.values():
+            process.terminate()
+        deadline = time.monotonic() + _GRACE
+        for process in processes.values():
+            with process:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline - time.monotonic(), 0))
+                process.kill()
+
+
+def check_alive(processes: Mapping[str, Process]) -> None:
+    for role, process in processes.items():
+        if (status := process.poll()) is not None:
+            raise PeerError(role, f"the process of {named(role)} ended with status {status}")

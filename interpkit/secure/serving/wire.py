@@ -1,0 +1,99 @@
+"""What a client and a server say to each other. It is JSON, and nothing in it is trusted.
+
+    server: the model, its own state, and a fresh ticket
+    client: the request's id, which is both servers' tickets, and the photograph's shape
+    server: accepted
+    client: its share, first to b and then to a, so that b has whatever a proposes
+    server: received; a heartbeat now and then; done, and a Share of each output
+
+A refusal may take the place of any of the server's messages, and ends the connection.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from interpkit.secure.errors import DisagreementError, PeerError, PeerTimeoutError
+from interpkit.secure.net import ROLES
+from interpkit.secure.net.channel import Channel
+from interpkit.secure.net.faults import named
+from interpkit.secure.randomness import derive, fresh_seed
+from interpkit.secure.runtime.messages import quoted
+from interpkit.secure.shares import ORIGIN_SIZE, Share
+from interpkit.secure.spec import Array, Spec, split_encoding
+
+PROTOCOL = 1
+TICKET_BYTES = 16
+REQUEST_LIMIT = 1024  # bytes of a client's message
+REPLY_LIMIT = 1 << 20  # and of a server's
+
+
+class BusyError(PeerError):
+    """A server's queue is full, or this client's part of it. Try again later."""
+
+
+_REFUSALS: dict[str, type[Exception]] = {
+    "busy": BusyError,
+    "timeout": PeerTimeoutError,
+    "role": PeerError,
+    "disagreement": DisagreementError,
+    "request": ValueError,
+}
+
+
+def say(channel: Channel, **message: Any) -> None:
+    channel.send(json.dumps(message).encode())
+
+
+def refuse(channel: Channel, error: Exception) -> None:
+    """Tell a client of an error, whose text must hold nothing secret."""
+    role = getattr(error, "role", None)
+    kind = next(name for name, kind in _REFUSALS.items() if isinstance(error, kind))
+    say(channel, refusal="request" if role == channel.peer else kind, role=role, why=str(error))
+
+
+@contextmanager
+def _blaming(peer: str) -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise PeerError(peer, f"{named(peer)} sent a message that makes no sense here") from None
+
+
+@contextmanager
+def from_client(channel: Channel) -> Iterator[Any]:
+    """Give the next message. Whatever goes wrong in reading it is its sender's fault."""
+    data = channel.receive(REQUEST_LIMIT)
+    with _blaming(channel.peer):
+        yield json.loads(data)
+
+
+@contextmanager
+def from_server(channel: Channel) -> Iterator[Any]:
+    """The same, but a refusal is raised."""
+    data = channel.receive(REPLY_LIMIT)
+    with _blaming(channel.peer):
+        message = json.loads(data)
+        if "refusal" not in message:
+            yield message
+            return
+        kind = _REFUSALS[message["refusal"]]
+        text = f"{named(channel.peer)} cannot answer: {quoted(message['why'])}"
+        role = [ROLES[ROLES.index(message["role"])]] if issubclass(kind, PeerError) else []
+    raise kind(*role, text)
+
+
+def uploaded(spec: Spec, role: str, request: str, share: Array | bytes) -> Share:
+    """A client's words or seed as a Share. All else is the server's, so a job cannot refuse it."""
+    origin = derive(bytes(32), "request", request.encode())[:ORIGIN_SIZE]
+    seed, words = (share, None) if isinstance(share, bytes) else (None, share)
+    return Share(spec, role, origin, split_encoding(spec), fresh_seed(), seed, words)
+
+
+def chosen_outputs(wanted: str | Sequence[str] | None, names: Collection[str]) -> list[str]:
+    """Those of `names` that are wanted, in the model's order."""
+    wanted = list(names) if wanted is None else [wanted] if isinstance(wanted, str) else wanted
+    if (lacking := [name for name in wanted if name not in names]) or not wanted:
+        raise ValueError(f"the frozen model lacks the outputs {lacking}: it has {list(names)}")
+    return [name for name in names if name in wanted]

@@ -1,0 +1,252 @@
+"""Freezing a model, reading it back, and the jobs that it makes."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import interpkit as ik
+from interpkit import secure
+from interpkit.cli import main
+from interpkit.secure import container
+from interpkit.secure.serving import Frozen, Preprocessing, freeze
+from interpkit.secure.serving.frozen import KEPT_GRAPHS, PRIVATE, PUBLIC
+
+SIZE = (8, 10)
+STEPS = {"fit": "crop", "short_side": 12, "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25)}
+
+
+def save_model(path, nodes, inputs, outputs, weights):
+    def ports(shapes):
+        return [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, s) for n, s in shapes]
+
+    arrays = [numpy_helper.from_array(x.astype(np.float32), name) for name, x in weights.items()]
+    graph = helper.make_graph(nodes, "tiny", ports(inputs), ports(outputs), arrays)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return path
+
+
+def tiny_model(path, shape=("n", 3, *SIZE), gain=1.0):
+    """From an image to a mask of two classes, and to five scores."""
+    rng = np.random.default_rng(0)
+    nodes = [
+        helper.make_node("Conv", ["x", "kernel", "bias"], ["mask"], pads=[1] * 4),
+        helper.make_node("Relu", ["mask"], ["active"]),
+        helper.make_node("Flatten", ["active"], ["flat"]),
+        helper.make_node("MatMul", ["flat", "head"], ["scores"]),
+    ]
+    weights = {
+        "kernel": rng.normal(0, 0.3, (2, 3, 3, 3)),
+        "bias": rng.normal(0, 0.3, 2),
+        "head": rng.normal(0, 0.3 * gain, (2 * SIZE[0] * SIZE[1], 5)),
+    }
+    outputs = [("scores", ("n", 5)), ("mask", ("n", 2, *SIZE))]
+    return save_model(path, nodes, [("x", shape)], outputs, weights)
+
+
+def photograph(seed, height=15, width=20):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def in_the_clear(path, image, **steps):
+    x = ik.preprocess([image / np.float32(255)], SIZE, **{"convention": "pillow", **STEPS} | steps)
+    return dict(
+        zip(["scores", "mask"], ReferenceEvaluator(str(path)).run(None, {"x": x}), strict=True)
+    )
+
+
+def assert_close(found, wanted):
+    assert list(found) == list(wanted)
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], atol=2e-3)
+
+
+def on_shares(folder, image):
+    model = Frozen.load(folder)
+    a, b = secure.split(image)
+    graph, inputs = model.job(b, model.load_weights(folder / PRIVATE))
+    pairs = secure.run(graph, a={"image": a}, b=inputs).value
+    return {name: secure.combine(*pair) for name, pair in pairs.items()}
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tiny_model(tmp_path / "tiny.onnx")
+
+
+@pytest.fixture
+def folder(source):
+    freeze(source, source.parent / "frozen", **STEPS)
+    return source.parent / "frozen"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {},
+        {"fit": "crop-floor", "short_side": 13, "method": "cubic"},
+        {"short_side": 7},
+        {"fit": "letterbox", "short_side": None},
+        {"fit": "stretch", "short_side": None, "convention": "opencv"},
+    ],
+    ids=str,
+)
+def test_shares_give_what_the_plain_pipeline_does(source, tmp_path, steps):
+    freeze(source, tmp_path, **STEPS | steps)
+    for image in photograph(0, 37, 61), photograph(1, 9, 4), photograph(2, 1, 1):
+        assert_close(on_shares(tmp_path, image), in_the_clear(source, image, **steps))
+
+
+def test_a_model_with_channels_last_and_no_weights(tmp_path):
+    shape = (1, *SIZE, 1)
+    nodes = [helper.make_node("Relu", ["x"], ["y"])]
+    path = save_model(tmp_path / "m.onnx", nodes, [("x", shape)], [("y", shape)], {})
+    freeze(path, tmp_path, mean=0.5)
+    image = photograph(0, *SIZE)[..., :1]
+    assert_close(on_shares(tmp_path, image), {"y": np.maximum(image[None] / 255 - 0.5, 0)})
+
+
+def test_weights_are_private_and_apart(folder, source):
+    assert (folder / PRIVATE).stat().st_mode & 0o777 == 0o600
+    public, private = (folder / PUBLIC).read_bytes(), (folder / PRIVATE).read_bytes()
+    for tensor in onnx.load(source).graph.initializer:
+        assert tensor.raw_data[:8] in private
+        assert tensor.raw_data[:8] not in public
+    retrained = freeze(tiny_model(source, gain=2), folder.parent / "other", **STEPS)
+    assert (folder.parent / "other" / PUBLIC).read_bytes() == public
+    assert retrained.digest == Frozen.load(folder).digest
+
+
+def test_the_digest_covers_preprocessing_and_outputs(folder, source, tmp_path):
+    other = freeze(source, tmp_path, **STEPS | {"short_side": 13})
+    models = other, Frozen.load(folder), Frozen.load(folder, ["mask"])
+    assert len({model.digest for model in models}) == 3
+    assert Frozen.load(folder, ["mask", "scores"]).digest == models[1].digest
+
+
+def test_nothing_is_overwritten_unasked(folder, source):
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        freeze(source, folder)
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+    (folder / PRIVATE).chmod(0o644)
+    assert freeze(source, folder, overwrite=True).digest == Frozen.load(folder).digest
+    assert (folder / PUBLIC).read_bytes() != before[folder / PUBLIC]
+    assert (folder / PRIVATE).stat().st_mode & 0o777 == 0o600
+
+
+def test_a_missing_output_lists_those_there_are(folder, source, tmp_path):
+    with pytest.raises(ValueError, match=r"\['logits', 'x'\].*\['scores', 'mask'\]"):
+        Frozen.load(folder, ["logits", "mask", "x"])
+    freeze(source, tmp_path, outputs=["mask"])
+    with pytest.raises(ValueError, match=r"\['scores'\].*\['mask'\]"):
+        Frozen.load(tmp_path, ["scores"])
+
+
+@pytest.mark.parametrize("file", [PUBLIC, PRIVATE])
+@pytest.mark.parametrize("damage", ["cut", "flip", "empty", "gone"])
+def test_a_damaged_folder_is_refused(folder, file, damage):
+    data = bytearray((folder / file).read_bytes())
+    data[-100] ^= 1
+    (folder / file).write_bytes({"cut": data[:-200], "flip": data}.get(damage, b""))
+    if damage == "gone":
+        (folder / file).unlink()
+    with pytest.raises((secure.FormatError, FileNotFoundError), match=file):
+        Frozen.load(folder).load_weights(folder / PRIVATE)
+
+
+def test_files_that_do_not_belong_are_refused(folder, source, tmp_path):
+    freeze(source, tmp_path, outputs=["mask"])
+    with pytest.raises(secure.FormatError, match="another model"):
+        Frozen.load(folder).load_weights(tmp_path / PRIVATE)
+    (folder / PUBLIC).write_bytes(container.pack("model", 2, {}, []))
+    with pytest.raises(secure.FormatError, match="version 2"):
+        Frozen.load(folder)
+    # A well-formed file that would hand the photograph to a server.
+    image = {"image": secure.Spec((1, 3, *SIZE), "float32")}
+    leak = secure.trace(lambda image: {"x": image}, image, image, reveal_to="b").to_bytes()
+    header = {"size": SIZE, "channels": 3}
+    (folder / PUBLIC).write_bytes(container.pack("model", 1, header, [np.frombuffer(leak, "B")]))
+    with pytest.raises(secure.FormatError, match="to a client"):
+        Frozen.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        ({"shape": ("n", 3, "h", "w")}, [], "--size"),
+        ({"shape": (2, 3, *SIZE)}, [], "one image at a time"),
+        ({"shape": ("n", 240)}, [], "float images"),
+        ({"gain": 1000}, [], "add up to more than"),
+        ({}, ["--size", "9x9"], "must have shape"),
+        ({}, ["--output", "logits"], "'scores', 'mask'"),
+        ({}, ["--mean", "1", "2"], "each of 3 channels"),
+        ({}, ["--mean", "nan"], "finite"),
+        ({}, ["--std", "0"], "std must be"),
+        ({}, ["--mean", "124", "--std", "58"], "divide both by 255"),
+        ({}, ["--fit", "cover"], "letterbox"),
+        ({}, ["--fit", "stretch", "--short-side", "9"], "for crops"),
+        ({}, ["--short-side", "99999"], "limited to 4,096"),
+        ({}, ["--method", "best"], "linear"),
+        ({}, ["--max-pixels", "99999999"], "16,777,216"),
+    ],
+)
+def test_freeze_names_a_mistake_and_writes_nothing(tmp_path, capsys, model, options, cause):
+    source = tiny_model(tmp_path / "tiny.onnx", **model)
+    assert main(["freeze", str(source), "-o", str(tmp_path / "out"), *options]) == 1
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_freeze_names_an_operator_that_cannot_run(tmp_path, capsys):
+    ports = [("x", (1, 3, 4, 4))], [("y", (1, 3))]
+    path = save_model(tmp_path / "m.onnx", [helper.make_node("Det", ["x"], ["y"])], *ports, {})
+    assert main(["freeze", str(path), "-o", str(tmp_path)]) == 1
+    assert "Det" in capsys.readouterr().err
+
+
+def test_inspect_needs_only_the_public_file(tmp_path, capsys):
+    source = tiny_model(tmp_path / "tiny.onnx", ("n", 3, "h", "w"))
+    assert main(["freeze", str(source), "-o", str(tmp_path / "b"), "--size", "10x8"]) == 0
+    shutil.copy(tmp_path / "b" / PUBLIC, tmp_path)
+    capsys.readouterr()
+    assert main(["inspect", str(tmp_path), "--photo", "40x30"]) == 0
+    model, shown = Frozen.load(tmp_path), capsys.readouterr().out
+    graph = model.graph((30, 40, 3))
+    for fact in model.digest, "(30, 40, 3)", "(1, 5), revealed to client", secure.cost(graph):
+        assert str(fact) in shown
+    graph.save(tmp_path / "job.graph")
+    assert main(["inspect", str(tmp_path / "job.graph")]) == 0
+    assert graph.digest in capsys.readouterr().out
+
+
+def test_graphs_are_kept_up_to_a_bound(folder):
+    model = Frozen.load(folder)
+    first = model.graph((20, 20, 3))
+    assert model.graph((20, 20, 3)) is first
+    for more in range(KEPT_GRAPHS):
+        model.graph((21 + more, 20, 3))
+    assert model.graph((20, 20, 3)) is not first
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((4097, 4096, 3), "16,777,216"), ((1, 21, 3), "too thin"), ((3, 9, 9), "width, 3")],
+)
+def test_limits(shape, cause):
+    with pytest.raises(ValueError, match=cause):
+        Preprocessing(SIZE, 3).spec(shape)
+
+
+@pytest.mark.parametrize("fit", ["stretch", "letterbox", "crop"])
+def test_a_mask_lands_on_its_object(fit):
+    steps, image = Preprocessing((16, 16), 1, fit=fit), np.zeros((32, 64, 1), np.float32)
+    image[4:12, 24:36] = 255
+    x = steps(image)
+    for scores, on in (x - 0.3, 255), (np.hstack([0.6 - x, x]), 1), (7 * (x[0] > 0.3), 7):
+        mask = steps.mask(scores, image.shape)
+        assert (mask.dtype, mask.shape, mask[8, 30]) == (np.uint8, (32, 64), on)
+        assert ((mask > 0) != (image[..., 0] > 0)).sum() <= 8  # corners are rounded
