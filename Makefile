@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 SOURCES := setup.py $(shell find interpkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test with-torch lint bench test-asan test-cross test-install clean
+.PHONY: demo test test-models with-torch lint bench bench-secure test-asan test-cross test-install clean
 .PRECIOUS: .venv/group-%
 
 demo: .venv/built .venv/group-demo
@@ -13,6 +13,10 @@ demo: .venv/built .venv/group-demo
 
 test: .venv/built .venv/group-test
 	$(BIN)/python -m pytest
+
+# Whole networks on photographs. It downloads the pretrained ones. ARGS="-k resnet18" picks some.
+test-models: .venv/built .venv/group-test .venv/group-torch
+	$(BIN)/python -m pytest -m models -rP tests/secure $(ARGS)
 
 # torch is large, so `make test` skips its comparisons until this has run.
 with-torch: .venv/group-torch
@@ -25,6 +29,9 @@ lint: .venv/built .venv/group-lint
 
 bench: .venv/built .venv/group-bench build/pillow-simd
 	$(BIN)/python bench/resize.py $(ARGS)
+
+bench-secure: .venv/built .venv/group-test .venv/group-torch
+	$(BIN)/python bench/secure.py $(ARGS)
 
 test-asan: .venv/group-build .venv/group-test
 	.ci/asan

@@ -5,6 +5,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import peer
 
@@ -19,14 +20,23 @@ def test_pages(page):
     assert doctest.testfile(str(page), module_relative=False).failed == 0
 
 
-@pytest.mark.parametrize(
-    "name", ["_resize", "_preprocess", "_placement", "cv_compat", "torch_compat"]
-)
-def test_docstrings(name):
-    if name == "torch_compat":
+SOURCES = [path for path in sorted((ROOT / "interpkit").rglob("*.py")) if ">>>" in path.read_text()]
+
+
+@pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
+def test_docstrings(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    if name.endswith("torch_compat"):
         peer("torch")
-    failed, attempted = doctest.testmod(import_module(f"interpkit.{name}"))
+    failed, attempted = doctest.testmod(import_module(name), extraglobs={"np": np})
     assert attempted > failed == 0
+
+
+def test_the_numpy_subset_is_listed():
+    table = (ROOT / "docs" / "secure.md").read_text().partition("## The NumPy subset")[2]
+    rows = "".join(line.split("|")[1] for line in table.splitlines() if line.startswith("| "))
+    subset = import_module("interpkit.secure.graph.arrays").SUBSET
+    assert set(re.findall(r"`(\w+)`", rows)) == {each.__name__ for each in subset} - {"_getitem"}
 
 
 def test_links_lead_somewhere():
