@@ -29,8 +29,9 @@ def _magic(kind: str) -> bytes:
 def pack(kind: str, version: int, header: Any, arrays: Sequence[Array]) -> bytes:
     table = [(array.dtype.name, array.shape) for array in arrays]
     text = json.dumps([header, table], separators=(",", ":"), allow_nan=False).encode()
-    parts = [_START.pack(_magic(kind), version, len(text)), text]
-    parts += [array.tobytes() for array in arrays]
+    text += b" " * (-len(text) % 8)  # so that words can be read where they lie
+    parts: list[Any] = [_START.pack(_magic(kind), version, len(text)), text]
+    parts += [np.ascontiguousarray(array).ravel().view(np.uint8) for array in arrays]
     checksum = hashlib.sha256()
     for part in parts:
         checksum.update(part)
@@ -61,7 +62,7 @@ def unpack(kind: str, version: int, data: bytes, name: str) -> Iterator[tuple[An
         for dtype_name, shape in table:
             dtype = dtype_named(dtype_name)
             size = math.prod(map(count_of, shape)) * dtype.itemsize
-            array = np.frombuffer(bytes(body[at : at + size]), dtype).reshape(shape)
+            array = np.require(np.frombuffer(body[at : at + size], dtype), None, "A").reshape(shape)
             arrays.append(array.view(np.uint8) != 0 if dtype.kind == "b" else array)
             at += size
         if at != len(body):
