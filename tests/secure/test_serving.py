@@ -23,7 +23,7 @@ from interpkit.cli import main
 from interpkit.secure.net import ROLES, Cluster
 from interpkit.secure.net.certificates import generate_key
 from interpkit.secure.net.frames import HEADER, Kind
-from interpkit.secure.serving import BusyError, Client, Frozen, freeze, queue, trial
+from interpkit.secure.serving import BusyError, Frozen, freeze, queue, trial
 from interpkit.secure.serving.client import _answers, _expect, _upload
 from interpkit.secure.serving.frozen import PUBLIC
 from interpkit.secure.serving.wire import say
@@ -187,18 +187,18 @@ def test_a_client_checks_before_it_sends(site):
 def test_both_ends_are_pinned(site, tmp_path):
     generate_key(tmp_path, "client")
     with pytest.raises(secure.PeerError, match="party a does not have this client's certificate"):
-        Client(site.cluster, key=tmp_path / "client.key").predict(photograph(0))
+        secure.Client(site.cluster, key=tmp_path / "client.key").predict(photograph(0))
     with pytest.raises(secure.FormatError, match="not for a client"):
-        Client(site.cluster, key=site.folder / "dealer.key")
+        secure.Client(site.cluster, key=site.folder / "dealer.key")
     # One server at both addresses would get both shares.
     a, b = (str(site.cluster.members[role].clients) for role in "ab")
     text = site.cluster.path.read_text()
     (edited := site.folder / "edited.toml").write_text(text.replace(b, a))
     with pytest.raises(secure.PeerError, match=r"party b.*certificate of party a, the wrong role"):
-        Client(edited).predict(photograph(0))
+        secure.Client(edited).predict(photograph(0))
     edited.write_text(text.replace("b.crt", str(generate_key(tmp_path, "b").path)))
     with pytest.raises(secure.PeerError, match=r"party b.*not in the cluster file"):
-        Client(edited).predict(photograph(0))
+        secure.Client(edited).predict(photograph(0))
 
 
 def only_to_a(a, b):
@@ -300,7 +300,7 @@ def test_a_batch_keeps_its_requests_apart(site):
     images = [photograph(number, 15 + number) for number in range(4)]
     pairs = [secure.split(image) for image in images]
     wild = pairs[2][0].words.copy()
-    wild[8, 10, 1] += np.uint64(0x9E3779B97F4A7C15)
+    wild[8] += np.random.default_rng(0).integers(0, 1 << 63, wild[8].shape, np.uint64)
     object.__setattr__(pairs[2][0], "words", wild)
     before = site.ready()["a"]
     with ExitStack() as stack:
@@ -515,7 +515,7 @@ def test_a_local_trial_leaves_nothing_behind(started, tmp_path, how):
         try:
             assert process.stdout.readline().startswith("Ready")
             cluster = Cluster.load(process.stdout.readline().split()[-1])
-            started.check(Client(cluster).predict(photograph(0)), photograph(0))
+            started.check(secure.Client(cluster).predict(photograph(0)), photograph(0))
             process.send_signal(how)
             # Every role holds these pipes, so they end only when all have.
             log = process.communicate(timeout=PATIENCE)[1]

@@ -11,7 +11,7 @@ A refusal may take the place of any of the server's messages, and ends the conne
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from interpkit.secure.errors import DisagreementError, PeerError, PeerTimeoutError
@@ -19,7 +19,7 @@ from interpkit.secure.net import ROLES
 from interpkit.secure.net.channel import Channel
 from interpkit.secure.net.faults import named
 from interpkit.secure.randomness import derive, fresh_seed
-from interpkit.secure.runtime.messages import quoted
+from interpkit.secure.runtime.messages import parsed, quoted
 from interpkit.secure.shares import ORIGIN_SIZE, Share
 from interpkit.secure.spec import Array, Spec, split_encoding
 
@@ -53,28 +53,15 @@ def refuse(channel: Channel, error: Exception) -> None:
     say(channel, refusal="request" if role == channel.peer else kind, role=role, why=str(error))
 
 
-@contextmanager
-def _blaming(peer: str) -> Iterator[None]:
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        raise PeerError(peer, f"{named(peer)} sent a message that makes no sense here") from None
-
-
-@contextmanager
-def from_client(channel: Channel) -> Iterator[Any]:
+def from_client(channel: Channel) -> AbstractContextManager[Any]:
     """Give the next message. Whatever goes wrong in reading it is its sender's fault."""
-    data = channel.receive(REQUEST_LIMIT)
-    with _blaming(channel.peer):
-        yield json.loads(data)
+    return parsed(channel.receive(REQUEST_LIMIT), channel.peer)
 
 
 @contextmanager
 def from_server(channel: Channel) -> Iterator[Any]:
     """The same, but a refusal is raised."""
-    data = channel.receive(REPLY_LIMIT)
-    with _blaming(channel.peer):
-        message = json.loads(data)
+    with parsed(channel.receive(REPLY_LIMIT), channel.peer) as message:
         if "refusal" not in message:
             yield message
             return
