@@ -27,7 +27,9 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     LEAST_BYTES = 1 << 16  # malloc reuses smaller blocks by itself
-    MOST_BYTES = 1 << 27   # kept in all
+    # Kept in all: a dozen of the latest job's largest block, but within these.
+    USUAL_BYTES = 1 << 27
+    MOST_BYTES = 1 << 30
     SLOTS = 64
     EXTRA = 128  # room for a Block, and to reach a cache line
 
@@ -40,9 +42,9 @@ cdef struct Block:
 cdef PyDataMemAllocator system = (
     <PyDataMem_Handler*>PyCapsule_GetPointer(<object>PyDataMem_DefaultHandler, b"mem_handler")
 ).allocator
-cdef Block* spare[SLOTS]  # oldest first; the GIL guards these four
+cdef Block* spare[SLOTS]  # oldest first; the GIL guards all these
 cdef int count = 0, users = 0
-cdef size_t spare_bytes = 0
+cdef size_t spare_bytes = 0, room = USUAL_BYTES, largest = 0
 
 
 cdef Block* take_spare(int slot) noexcept:
@@ -72,14 +74,16 @@ cdef void* allocate(void* context, size_t size) noexcept with gil:
 
 
 cdef void release(void* context, void* memory, size_t size) noexcept with gil:
-    global count, spare_bytes
+    global count, spare_bytes, room, largest
     if memory == NULL:
         return
     cdef Block* block = <Block*>memory - 1
     if not (users and LEAST_BYTES <= block.size <= MOST_BYTES):
         give_back(block)
         return
-    while count == SLOTS or spare_bytes + block.size > MOST_BYTES:
+    largest = max(largest, block.size)
+    room = max(room, min(12 * largest, <size_t>MOST_BYTES))
+    while count == SLOTS or spare_bytes + block.size > room:
         give_back(take_spare(0))
     spare[count] = block
     count += 1
@@ -122,7 +126,13 @@ cdef class Recycler:
             give_back(take_spare(0))
 
     def __enter__(self):
+        global largest
+        largest = 0
         self.previous = PyDataMem_SetHandler(capsule)
 
     def __exit__(self, *error):
+        global room
         PyDataMem_SetHandler(self.previous)
+        room = min(max(12 * largest, <size_t>USUAL_BYTES), <size_t>MOST_BYTES)
+        while spare_bytes > room:
+            give_back(take_spare(0))
