@@ -16,6 +16,7 @@ from interpkit.secure.errors import (
 )
 from interpkit.secure.graph.arrays import SecretArray, public
 from interpkit.secure.graph.dry_run import dry_run
+from interpkit.secure.graph.gradients import grad, value_and_grad
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.tracing import trace
 from interpkit.secure.runtime.local import run
@@ -46,9 +47,11 @@ __all__ = [
     "connect",
     "cost",
     "dry_run",
+    "grad",
     "public",
     "resize",
     "run",
     "split",
     "trace",
+    "value_and_grad",
 ]

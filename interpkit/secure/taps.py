@@ -44,6 +44,21 @@ class Axis:
         sums = np.rint(np.ldexp(self.weight.cumsum(1), bits))
         return replace(self, weight=np.diff(sums, axis=1, prepend=0))
 
+    def transposed(self, side: int) -> "Axis":
+        """The taps that carry a gradient back to a source of `side` positions."""
+        outputs, taps = np.nonzero(np.arange(self.weight.shape[1]) < self.count[:, None])
+        sources = np.clip(self.start[outputs] + taps, 0, side - 1)
+        first, last = np.full(side, len(self.start)), np.full(side, -1)
+        np.minimum.at(first, sources, outputs)
+        np.maximum.at(last, sources, outputs)
+        count = np.maximum(last - first + 1, 1)
+        weight = np.zeros((side, count.max()))
+        np.add.at(weight, (sources, outputs - first[sources]), self.weight[outputs, taps])
+        # A position that nothing read takes a weight of zero, beside its neighbour's taps.
+        read = np.maximum.accumulate(np.where(last < 0, 0, np.arange(side)))
+        start = np.where(last < 0, 0, first)[read]
+        return Axis(self.dim, start.astype(np.intp), count.astype(np.intc), weight)
+
     def spread(self, bound: Range) -> Range:
         """The range of outputs. It is exact for whole weights and a range of ints."""
         sums = np.stack([self.weight.clip(0, None).sum(1), self.weight.clip(None, 0).sum(1)], 1)

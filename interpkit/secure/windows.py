@@ -137,3 +137,29 @@ def plain_max_pool(
     for d, taps in enumerate(pool_taps(x.shape, kernel, stride, padding, dilation)):
         x = x.take(taps, 2 + d).max(2 + d)
     return x
+
+
+def scatter(x: Array, places: Array, axis: int, size: int) -> Array:
+    """The transpose of `take`: add each slice along `axis` into its place."""
+    result = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype)
+    index = (*(slice(None),) * axis, places)
+    if crowding(places) > 1:
+        np.add.at(result, index, x)
+    else:
+        result[index] = x
+    return result
+
+
+def crowding(places: Array) -> int:
+    """The most times that one place occurs."""
+    return int(np.unique(places, return_counts=True)[1].max())
+
+
+def plain_max_pool_backward(g: Array, x: Array, **geometry: Pair) -> Array:
+    """Each window's gradient goes to its first maximum, row by row, as in torch."""
+    rows, columns = (np.sort(taps, 0) for taps in pool_taps(x.shape, **geometry))
+    places = (rows[:, None, :, None] * x.shape[3] + columns[:, None]).reshape(-1, g[0, 0].size)
+    planes = x.reshape(-1, x[0, 0].size)
+    winners = np.take_along_axis(places, planes[:, places].argmax(1), 0)
+    winners += planes.shape[1] * np.arange(len(planes))[:, None]
+    return scatter(g.ravel(), winners.ravel(), 0, x.size).reshape(x.shape)

@@ -69,10 +69,12 @@ def _windowed(
     return pieces, c.select(inside, curve, curve.scale - scale)
 
 
-def _saturating(c: Arithmetic, x: Value, function: Function, unit: int, low: int) -> Value:
-    """A function that goes from `low` to 1 within 62 pieces of zero."""
+def _saturating(
+    c: Arithmetic, x: Value, function: Function, unit: int, low: int, beyond: float = 0.001
+) -> Value:
+    """A function that goes from `low` to 1 within 62 pieces of zero, and at most `beyond` those."""
     pieces, middle = _windowed(c, _roomy(c, x), function, range(-63, 64), unit, 3, _FINE)
-    return c.add(middle, pieces.table([low, 0, 1], 0)).within(low - 0.001, 1.001)
+    return c.add(middle, pieces.table([low, 0, 1], 0)).within(low - beyond, 1 + beyond)
 
 
 def tanh(c: Arithmetic, x: Value) -> Value:
@@ -95,6 +97,11 @@ def gate(c: Arithmetic, x: Value, function: Function, unit: int, degree: int, sp
     if above.high:
         middle = c.add(middle, c.select(above, x, max(x.scale - scale, 0)))
     return middle.within(-0.3, max(x.bound[1], 0) + 0.01)
+
+
+def gate_slope(c: Arithmetic, x: Value, function: Function, unit: int) -> Value:
+    """With the gate's own `unit`, it uses the gate's comparisons."""
+    return _saturating(c, x, function, unit, 0, 0.14)
 
 
 def _small_exp(c: Arithmetic, x: Value, degree: int, scale: int) -> Value:
@@ -193,16 +200,27 @@ def sqrt(c: Arithmetic, x: Value) -> Value:
     return result.within(0, math.sqrt(max(x.bound[1], 0)) * 1.001 + 2**-7)
 
 
-def softmax_factors(c: Arithmetic, x: Value) -> tuple[Value, Value]:
-    """Powers of e, and one over each row's sum of them."""
+def _powers(c: Arithmetic, x: Value) -> tuple[Value, Value, Value]:
+    """Each row's maximum, e to each value less that, and each row's sum of those."""
     axis, count = len(x.shape) - 1, x.shape[-1]
     # Any number near the maximum will do, so each level of its tree may miss by a little.
     depth = max(count - 1, 1).bit_length()
     (x,) = c.make_room([x], 4)
-    gap = c.subtract(x, largest(c, x, axis, depth.bit_length() + 1))
+    top = largest(c, x, axis, depth.bit_length() + 1)
+    gap = c.subtract(x, top)
     scale = min(max(29 - depth, 20), _FINE)  # leaves room for a sum of their products
     powers = c.truncate(_small_exp(c, _roomy(c, gap.within(gap.bound[0], 1)), 2, scale), scale)
-    total = c.total(powers, (axis,)).within(0.5, 3 * count)
+    return top, powers, c.total(powers, (axis,)).within(0.5, 3 * count)
+
+
+def logsumexp(c: Arithmetic, x: Value) -> Value:
+    top, _, total = _powers(c, x)
+    return c.add(top, log(c, total))
+
+
+def softmax_factors(c: Arithmetic, x: Value) -> tuple[Value, Value]:
+    """Powers of e, and one over each row's sum of them."""
+    _, powers, total = _powers(c, x)
     return powers, c.trim(divide(c, None, total).within(0, 2.01))
 
 
@@ -210,7 +228,8 @@ def softmax(c: Arithmetic, x: Value) -> Value:
     return c.multiply(*softmax_factors(c, x)).within(-0.001, 1.5)
 
 
-def standardize(c: Arithmetic, x: Value, eps: float) -> Value:
+def _standard_factors(c: Arithmetic, x: Value, eps: float) -> tuple[Value, Value]:
+    """x less its mean, and one over its deviation."""
     axis, count = len(x.shape) - 1, x.shape[-1]
     x = c.trim(c.guard(x))
     mean = c.over(c.total(x, (axis,)), np.array(count))
@@ -238,6 +257,14 @@ def standardize(c: Arithmetic, x: Value, eps: float) -> Value:
     gain = parts.curve(lambda m: root / 2**whole / np.sqrt(m))
     gain = c.multiply(replace(gain, scale=gain.scale - whole), parts.power(-1), fine=True)
     # The gain is large only where the centred values are small.
-    gain = c.truncate(gain, 59 - whole - centred.scale)
-    end = math.ceil(1.01 * root * 2 ** (gain.scale + centred.scale))
+    return centred, c.truncate(gain, 59 - whole - centred.scale)
+
+
+def inverse_deviation(c: Arithmetic, x: Value, eps: float) -> Value:
+    return _standard_factors(c, x, eps)[1]
+
+
+def standardize(c: Arithmetic, x: Value, eps: float) -> Value:
+    centred, gain = _standard_factors(c, x, eps)
+    end = math.ceil(1.01 * math.sqrt(x.shape[-1]) * 2 ** (gain.scale + centred.scale))
     return c.proven_product("multiply", centred, gain, x.shape, (-end, end))

@@ -2,20 +2,42 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from interpkit._resize import resize
-from interpkit.secure.graph.node import Node, constant
+from interpkit.secure.graph.node import Node, constant, stand_in
 from interpkit.secure.graph.ops import make
-from interpkit.secure.spec import Array, Range, Shape
+from interpkit.secure.spec import Array, Range, Shape, checked_dtype, checked_shape
 from interpkit.secure.taps import write_options
 from interpkit.secure.weights import frozen
 
 # NumPy's functions, and what traces each. elementwise, reductions and shaping fill it.
 SUBSET: dict[Any, Callable[..., Any]] = {}
+
+_plain: ContextVar[dict[bytes, Array] | None] = ContextVar("plain", default=None)
+
+
+@contextmanager
+def plain_trace() -> Iterator[dict[bytes, Array]]:
+    """Let plain arrays be operands, as stand-ins whose values gather in the dict.
+
+    It is for graphs that are evaluated here, and the caller must refuse any that holds a secret.
+    """
+    known: dict[bytes, Array] = {}
+    token = _plain.set(known)
+    try:
+        yield known
+    finally:
+        _plain.reset(token)
+
+
+def tracing_plain() -> bool:
+    return _plain.get() is not None
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -189,6 +211,15 @@ def node_of(value: Any, dtype: Any = None) -> Node:
         return constant(np.asarray(value.array, dtype))
     if isinstance(value, bool | int | float | np.generic):
         return constant(np.asarray(value, dtype))
+    if isinstance(value, np.ndarray) and (known := _plain.get()) is not None:
+        array = np.array(value, checked_dtype(value.dtype if dtype is None else dtype))
+        shape = checked_shape(array.shape)
+        bound = array.min().item() + 0, array.max().item() + 0
+        node = stand_in(
+            shape, array.dtype, (-math.inf, math.inf) if math.isnan(bound[0]) else bound
+        )
+        known[node.key] = array
+        return node
     raise unmarked(value)
 
 

@@ -6,7 +6,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from interpkit.secure.graph.arrays import SUBSET, Operand, SecretArray, is_secret, node_of, unmarked
+from interpkit.secure.graph.arrays import (
+    SUBSET,
+    Operand,
+    SecretArray,
+    is_secret,
+    node_of,
+    tracing_plain,
+    unmarked,
+)
 from interpkit.secure.graph.node import Node, constant
 from interpkit.secure.graph.ops import make
 
@@ -26,7 +34,9 @@ def traces(*functions: Any) -> Callable[[Rule], Rule]:
 
 def _type_of(value: Any) -> Any:
     """A dtype, or the type of a Python number, which NumPy lets the other operand decide."""
-    if isinstance(value, Operand | np.generic):
+    if isinstance(value, Operand | np.generic) or (
+        isinstance(value, np.ndarray) and tracing_plain()
+    ):
         return value.dtype
     if isinstance(value, bool | int | float):
         return (

@@ -12,7 +12,8 @@ from interpkit.secure.graph.ops import OPS, make
 Ints = Sequence[int]
 
 
-def _apply(op: str, *operands: Any, **attrs: Any) -> Any:
+def apply(op: str, *operands: Any, **attrs: Any) -> Any:
+    """One of the graph's operations."""
     attrs = {
         name: tuple(map(int, value)) if OPS[op].attrs[name] is tuple else OPS[op].attrs[name](value)
         for name, value in attrs.items()
@@ -27,30 +28,40 @@ def _real(x: Any) -> Any:
 
 
 def erf(x: Any) -> Any:
-    return _apply("erf", _real(x))
+    return apply("erf", _real(x))
 
 
 def sigmoid(x: Any) -> Any:
-    return _apply("sigmoid", _real(x))
+    return apply("sigmoid", _real(x))
 
 
 def silu(x: Any) -> Any:
-    return _apply("silu", _real(x))
+    return apply("silu", _real(x))
 
 
 def gelu(x: Any, approximate: str = "none") -> Any:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    return _apply("gelu" if approximate == "none" else "gelu_tanh", _real(x))
+    return apply("gelu" if approximate == "none" else "gelu_tanh", _real(x))
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
-    return np.swapaxes(_apply("softmax", np.swapaxes(_real(x), axis, -1)), axis, -1)
+    return np.swapaxes(apply("softmax", np.swapaxes(_real(x), axis, -1)), axis, -1)
+
+
+def logsumexp(x: Any) -> Any:
+    """Along the last axis, which it drops."""
+    return apply("logsumexp", _real(x))[..., 0]
+
+
+def confine(x: Any, limit: int) -> Any:
+    """x with 16 fraction bits. A job passes within ±`limit`, and fails beyond three times that."""
+    return apply("confine", x, limit=limit)
 
 
 def standardize(x: Any, eps: float) -> Any:
     """(x - mean) / sqrt(variance + eps), along the last axis."""
-    return _apply("standardize", _real(x), eps=eps)
+    return apply("standardize", _real(x), eps=eps)
 
 
 def conv2d(
@@ -62,7 +73,7 @@ def conv2d(
     groups: int = 1,
 ) -> Any:
     """On NCHW, with torch's weights. Padding is zeros, as (top, left, bottom, right)."""
-    return _apply(
+    return apply(
         "conv", x, weight, stride=stride, padding=padding, dilation=dilation, groups=groups
     )
 
@@ -76,7 +87,7 @@ def conv_transpose2d(
     groups: int = 1,
     output_padding: Ints = (0, 0),
 ) -> Any:
-    return _apply(
+    return apply(
         "conv_transpose",
         x,
         weight,
@@ -92,4 +103,4 @@ def max_pool2d(
     x: Any, kernel: Ints, stride: Ints, padding: Ints = (0, 0, 0, 0), dilation: Ints = (1, 1)
 ) -> Any:
     """Padding never wins. Windows that do not fit are dropped, so pad more for `ceil_mode`."""
-    return _apply("max_pool", x, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
+    return apply("max_pool", x, kernel=kernel, stride=stride, padding=padding, dilation=dilation)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from interpkit.secure.graph import approximations, piecewise, plain, resizing
-from interpkit.secure.graph.arithmetic import Arithmetic, addend, factor, row_axes
-from interpkit.secure.graph.circuit import UnprovenError, Value, constant
+from interpkit.secure.graph import approximations, piecewise, plain, pooling, resizing
+from interpkit.secure.graph.arithmetic import Arithmetic, addend, factor, row_axes, usual_scale
+from interpkit.secure.graph.circuit import MAX_SHIFT, UnprovenError, Value, constant
 from interpkit.secure.graph.division import whole_division
 from interpkit.secure.graph.node import Input, Node
-from interpkit.secure.graph.ops import MOVEMENTS, count_of, terms_of
+from interpkit.secure.graph.ops import MOVEMENTS, count_of, terms_of, transposed_axes
 from interpkit.secure.graph.steps import BOTH, ROW_SUM
 from interpkit.secure.spec import (
     FRACTION,
@@ -25,7 +25,6 @@ from interpkit.secure.spec import (
     scaled,
 )
 from interpkit.secure.taps import read_options
-from interpkit.secure.windows import pool_taps
 
 _PRODUCTS = ("matmul", "conv", "conv_transpose")
 # A large input makes a large output, so a guard that the output needs may as well come before.
@@ -74,6 +73,13 @@ class Lowering:
         # A client's Shares may add up to anything. Their guard waits until they have been resized.
         self.unguarded: set[bytes] = set()
         self.demands, self.shown = _demands(nodes), _shown(nodes, revealed)
+        # What a gradient passes back through is compiled so that the two can share steps.
+        self.undone = {
+            (node.op, node.inputs[1].key)
+            for node in nodes
+            if node.op in ("relu_backward", "max_pool_backward")
+        }
+        self.above: dict[bytes, Value] = {}  # where each such ReLU is above zero
 
     def lower(self, node: Node) -> None:
         if node.owner != "shared":
@@ -186,6 +192,9 @@ def _clipped(self: Lowering, node: Node) -> Value | None:
         ends[inner.op], inner = end, x
     if not ends:
         return None
+    if ends == {"maximum": 0} and ("relu_backward", node.key) in self.undone:
+        value, self.above[node.key] = piecewise.rectified(self.c, self.c.guard(self.value(inner)))
+        return value
     value = self.value(inner) if "minimum" in ends else self.tamed(inner, node)
     low, high = ends.get("maximum"), ends.get("minimum")
     return piecewise.clip(self.c, value, low, high, exact=node.key in self.shown)
@@ -212,15 +221,26 @@ def _reduced_extreme(self: Lowering, node: Node, x: Node, axes: Shape) -> Value:
 
 
 def _max_pool(self: Lowering, node: Node, x: Node, **geometry: Shape) -> Value:
-    c, value = self.c, self.value(x)
-    # Whichever axis goes first has the most comparisons, and rows are the quicker to gather.
-    for axis, taps in enumerate(pool_taps(x.shape, **geometry), 2):
-        rivals = [c.move("take", value, places, axis=axis) for places in taps]
-        while len(rivals) > 1:
-            pairs = zip(rivals[::2], rivals[1::2], strict=False)
-            rivals = [piecewise.maximum(c, *pair) for pair in pairs] + rivals[len(rivals) & ~1 :]
-        value = rivals[0]
-    return value
+    plan = pooling.passes(x.shape, geometry, ordered=("max_pool_backward", x.key) in self.undone)
+    return pooling.max_pool(self.c, self.value(x), plan)[0]
+
+
+def _max_pool_backward(self: Lowering, node: Node, g: Node, x: Node, **geometry: Shape) -> Value:
+    plan = pooling.passes(x.shape, geometry, ordered=True)
+    return pooling.max_pool_backward(self.c, self.value(g), self.value(x), plan)
+
+
+def _relu_backward(self: Lowering, node: Node, g: Node, y: Node) -> Value:
+    c, above = self.c, self.above.get(y.key)
+    if above is None:
+        above = piecewise.negate_bit(c, piecewise.at_least(c, constant(0, 0), self.value(y)))
+    # Products come next, so one opening serves the choice, their guard and their truncation.
+    value = c.guard(self.value(g))
+    return piecewise.masked(c, above, value, min(value.scale - usual_scale(value), MAX_SHIFT))
+
+
+def _confine(self: Lowering, node: Node, x: Node, limit: int) -> Value:
+    return self.c.truncate(self.c.guard(self.value(x), limit), FRACTION)
 
 
 def _product(self: Lowering, node: Node, x: Node, y: Node, **attrs: Any) -> Value:
@@ -366,5 +386,19 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(MOVEMENTS, _move),
     "concatenate": lambda self, node, *parts, axis: piecewise.join(
         self.c, self.alike(*parts), axis
+    ),
+    "logsumexp": _unary(approximations.logsumexp),
+    "confine": _confine,
+    "silu_slope": _unary(approximations.gate_slope, plain.silu_slope, 2),
+    "gelu_slope": _unary(approximations.gate_slope, plain.gelu_slope, 3),
+    "gelu_tanh_slope": _unary(approximations.gate_slope, plain.gelu_tanh_slope, 3),
+    "inverse_deviation": _unary(approximations.inverse_deviation),
+    "relu_backward": _relu_backward,
+    "max_pool_backward": _max_pool_backward,
+    "resize_backward": lambda self, node, g, **attrs: resizing.linear(
+        self.c, self.value(g), transposed_axes(g, **attrs), g.dtype
+    ),
+    "scatter": lambda self, node, x, places, **attrs: pooling.scatter(
+        self.c, self.value(x), places.value.astype(np.int64), **attrs
     ),
 }

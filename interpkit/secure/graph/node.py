@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -132,6 +133,12 @@ def constant(value: Any) -> Node:
         True,
         key,
     )
+
+
+def stand_in(shape: Shape, dtype: np.dtype[Any], bound: Range) -> Node:
+    """A node unlike any other, for `grad` to replace or give a value. No Graph accepts one."""
+    key = secrets.token_bytes(32)
+    return Node("input", (), {"source": None}, shape, dtype, bound, "shared", False, key)
 
 
 class Vertex(Protocol):

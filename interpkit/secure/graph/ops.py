@@ -21,7 +21,7 @@ from interpkit.secure.spec import (
     dtype_named,
     dtype_range,
 )
-from interpkit.secure.taps import read_options
+from interpkit.secure.taps import Axis, read_options
 
 
 def _broadcast(*nodes: Node, **_: Any) -> Shape:
@@ -120,6 +120,10 @@ def _rows(x: Node, **attrs: float) -> Shape:
     return x.shape
 
 
+def _per_row(x: Node, **attrs: float) -> Shape:
+    return (*_rows(x, **attrs)[:-1], 1)
+
+
 def _stand_in(x: Node) -> Array:
     """An array of the same shape that takes no memory."""
     return np.broadcast_to(np.False_, x.shape)
@@ -173,6 +177,47 @@ def _resize_bound(x: Node, options: str) -> Range:
     inner = recipe.arithmetic.endswith("each") or recipe.arithmetic == "truncated"
     low, high = math.floor(low) - 2 * inner, math.ceil(high) + 2 * inner
     return min(max(low, least), most), max(min(high, most), least)
+
+
+def transposed_axes(g: Node, options: str, shape: Shape) -> list[Axis]:
+    recipe = read_options(checked_shape(shape), g.dtype, options)
+    if recipe.resize.output_shape != g.shape:
+        raise ValueError(f"a gradient of shape {g.shape} is not this resize's")
+    return [axis.transposed(shape[axis.dim]) for axis in recipe.axes]
+
+
+def _resize_backward_bound(g: Node, options: str, shape: Shape) -> Range:
+    bound = g.bound
+    for axis in transposed_axes(g, options, shape):
+        bound = axis.spread(bound) if math.isfinite(g.magnitude) else intervals.ANYTHING
+    return bound
+
+
+def _scattered(x: Node, places: Node, axis: int, size: int) -> Shape:
+    _axes(x, (axis,))
+    if places.op != "constant" or places.dtype.kind != "i" or places.shape != (x.shape[axis],):
+        raise TypeError("scatter takes one public place for each slice")
+    if not 0 <= places.bound[0] <= places.bound[1] < size:
+        raise IndexError(f"a place is out of bounds for size {size}")
+    return (*x.shape[:axis], size, *x.shape[axis + 1 :])
+
+
+def _spread_out(g: Node, count: int) -> Range:
+    """Of sums of up to `count` values of g, or of none."""
+    return intervals.total(intervals.hull(g.bound, (0, 0)), count)
+
+
+def _unpooled(g: Node, x: Node, **geometry: Shape) -> Shape:
+    if g.shape != _pooled(x, **geometry):
+        raise ValueError(f"a gradient of shape {g.shape} is not this pooling's")
+    return x.shape
+
+
+def _confined(x: Node, limit: int) -> Range:
+    if not 0 < limit <= LIMIT or limit.bit_count() != 1:
+        raise ValueError(f"a limit is a power of two from 1 to {LIMIT:,}, not {limit}")
+    low, high = (min(max(end, -3 * limit), 3 * limit) for end in x.bound)
+    return low, high
 
 
 def _pooled(x: Node, **geometry: Shape) -> Shape:
@@ -268,6 +313,53 @@ OPS = {
         _joined,
         arity=None,
         attrs={"axis": int},
+    ),
+    "logsumexp": Op(
+        plain.logsumexp,
+        lambda x: intervals.add(x.bound, (0, math.log(x.shape[-1]))),
+        _per_row,
+        kinds="f",
+    ),
+    # The value itself, but guarded at `limit`, and with the fraction bits of a result.
+    "confine": Op(lambda x, limit: x, _confined, kinds="f", attrs={"limit": int}),
+    # Gradients use the rest. Most exist to share the work of the operation that they undo.
+    **{
+        name: Op(getattr(plain, name), lambda x: (-0.13, 1.13), kinds="f")
+        for name in ("silu_slope", "gelu_slope", "gelu_tanh_slope")
+    },
+    "inverse_deviation": Op(
+        plain.inverse_deviation,
+        lambda x, eps: (0, eps**-0.5 if eps else math.inf),
+        _per_row,
+        kinds="f",
+        attrs={"eps": float},
+    ),
+    "relu_backward": Op(
+        lambda g, y: np.where(y > 0, g, 0), lambda g, y: _spread_out(g, 1), arity=2, kinds="f"
+    ),
+    "max_pool_backward": Op(
+        windows.plain_max_pool_backward,
+        lambda g, x, kernel, **_: _spread_out(g, math.prod(kernel)),
+        _unpooled,
+        2,
+        "f",
+        attrs={"kernel": tuple, **_WINDOW},
+    ),
+    "resize_backward": Op(
+        lambda g, options, shape: read_options(shape, g.dtype, options).resize(g, None, True),
+        _resize_backward_bound,
+        lambda g, options, shape: shape,
+        kinds="f",
+        attrs={"options": str, "shape": tuple},
+    ),
+    "scatter": Op(
+        windows.scatter,
+        lambda x, places, **_: _spread_out(x, windows.crowding(places.value)),
+        _scattered,
+        2,
+        "f",
+        slice(1),
+        attrs={"axis": int, "size": int},
     ),
 }
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from interpkit.secure.graph.node import Node, in_order
 from interpkit.secure.graph.ops import make
@@ -89,16 +89,29 @@ def _together(weights: Node, gain: Node) -> bool:
     return clear and gain.owner in ("public", weights.owner)
 
 
+def _remade(node: Node, new: Mapping[bytes, Node]) -> Node:
+    """`node`, on the new versions of its inputs."""
+    if all(new[each.key].key == each.key for each in node.inputs):
+        return node
+    made = make(node.op, *(new[each.key] for each in node.inputs), **node.attrs)
+    made.layer = node.layer
+    return made
+
+
+def substitute(roots: Sequence[Node], replacements: Mapping[bytes, Node]) -> list[Node]:
+    """`roots`, with some of the nodes that they need replaced, by key."""
+    new = dict(replacements)
+    for node in in_order(roots, lambda each: each.key in replacements):
+        new[node.key] = _remade(node, new)
+    return [new[root.key] for root in roots]
+
+
 def optimise(roots: Sequence[Node]) -> list[Node]:
     """Nodes that compute the same as `roots`."""
     rewriter = _Rewriter(roots)
     new: dict[bytes, Node] = {}
     for node in rewriter.nodes:
-        inputs = [new[each.key] for each in node.inputs]
-        made = node
-        if any(each.key != old.key for each, old in zip(inputs, node.inputs, strict=True)):
-            made = make(node.op, *inputs, **node.attrs)
-        made = rewriter.rewrite(made)
+        made = rewriter.rewrite(_remade(node, new))
         for each in in_order([made], lambda n: n.key in rewriter.uses):
             each.layer = node.layer
         rewriter.uses[made.key] = rewriter.uses[node.key]

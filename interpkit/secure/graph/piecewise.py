@@ -143,12 +143,33 @@ def where(c: Arithmetic, bit: Value, x: Value, y: Value) -> Value:
 
 def maximum(c: Arithmetic, x: Value, y: Value, scale: int | None = None) -> Value:
     """One of the two, exactly: the larger, unless they differ by under a unit of `scale`."""
+    return contest(c, x, y, scale)[0]
+
+
+def contest(c: Arithmetic, x: Value, y: Value, scale: int | None = None) -> tuple[Value, Value]:
+    """The maximum, and the bit that says that it is x, which wins a tie."""
     x, y = c.make_room([x, y])
     gap = c.subtract(x, y)
     scale = min(usual_scale(gap) if scale is None else scale, gap.scale)
-    result = where(c, Pieces(c, gap, scale, [0], coarse=True).reaches(0), x, y)
+    first = Pieces(c, gap, scale, [0], coarse=True).reaches(0)
+    result = where(c, first, x, y)
     slack = 0 if gap.fraction <= scale else 2 << gap.scale - scale
-    return result.between(max(v.low << gap.scale - v.scale for v in (x, y)) - slack, result.high)
+    least = max(v.low << gap.scale - v.scale for v in (x, y)) - slack
+    return result.between(least, result.high), first
+
+
+def masked(c: Arithmetic, bit: Value, x: Value, shift: int = 0) -> Value:
+    """bit * (x >> shift), where the shift is a truncation."""
+    if bit.public is None and x.public is None:
+        return c.select(bit, x, shift)
+    return where(c, bit, c.truncate(x, x.scale - shift), constant(0, 0))
+
+
+def rectified(c: Arithmetic, x: Value) -> tuple[Value, Value]:
+    """max(x, 0) at x's usual scale, and whether that is above zero, from one comparison."""
+    pieces = Pieces(c, x, usual_scale(x), [1])
+    above = pieces.reaches(0)
+    return masked(c, above, pieces.x, pieces.shift).between(0, max(pieces.high, 0)), above
 
 
 def clip(

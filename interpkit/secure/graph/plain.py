@@ -30,6 +30,31 @@ def gelu_tanh(x: Array) -> Any:
     return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
 
 
+def silu_slope(x: Array) -> Any:
+    gate = sigmoid(x)
+    return gate * (1 + x * (1 - gate))
+
+
+def gelu_slope(x: Array) -> Any:
+    return (1 + erf(x / math.sqrt(2))) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+def gelu_tanh_slope(x: Array) -> Any:
+    x = np.clip(x, -20, 20)  # the slope is flat by then, and the cube stays finite
+    gate = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    rise = math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * x * x)
+    return (1 + gate + x * (1 - gate * gate) * rise) / 2
+
+
+def logsumexp(x: Array) -> Any:
+    top = x.max(-1, keepdims=True)
+    return top + np.log(np.exp(x - top).sum(-1, keepdims=True))
+
+
+def inverse_deviation(x: Array, eps: float) -> Any:
+    return 1 / np.sqrt(x.var(-1, keepdims=True) + eps)
+
+
 def softmax(x: Array) -> Any:
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)

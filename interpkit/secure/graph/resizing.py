@@ -21,18 +21,18 @@ def _apply(c: Arithmetic, x: Value, axes: Sequence[Axis], bits: Sequence[int]) -
     return Value(source, x.scale + sum(bits), *taps.spread((x.low, x.high)), x.grain)
 
 
-def _linear(c: Arithmetic, x: Value, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Value:
+def linear(c: Arithmetic, x: Value, axes: Sequence[Axis], dtype: np.dtype[Any]) -> Value:
     """Apply the taps, truncating only if their bits would not fit."""
     if (bits := share_bits(axes, (x.low, x.high), least_bits(dtype, x.largest))) is not None:
         return _apply(c, x, axes, bits)
     coarse = min(FRACTION if dtype.kind == "f" else _INTEGER_FRACTION, x.fraction)
     if x.scale > coarse:
-        return _linear(c, c.truncate(x, coarse), axes, dtype)
+        return linear(c, c.truncate(x, coarse), axes, dtype)
     if len(axes) > 1:
-        return _linear(c, _linear(c, x, axes[1:], dtype), axes[:1], dtype)
+        return linear(c, linear(c, x, axes[1:], dtype), axes[:1], dtype)
     if (guarded := c.guard(x)) is x:
         raise UnprovenError
-    return _linear(c, guarded, axes, dtype)
+    return linear(c, guarded, axes, dtype)
 
 
 def _whole(c: Arithmetic, x: Value, ties: str, dtype: np.dtype[Any]) -> Value:
@@ -71,15 +71,15 @@ def _truncated(c: Arithmetic, x: Value, axes: Sequence[Axis]) -> Value:
 
 def resize(c: Arithmetic, x: Value, recipe: Recipe, dtype: np.dtype[Any]) -> Value:
     if dtype.kind == "f" or recipe.arithmetic == "copy":
-        x = _linear(c, x, recipe.axes, dtype)
+        x = linear(c, x, recipe.axes, dtype)
     elif recipe.arithmetic == "truncated":
         x = _truncated(c, x, recipe.axes).within(0, 255)
     elif recipe.arithmetic.endswith("each"):
         for axis in recipe.axes if recipe.down_first else recipe.axes[::-1]:
-            x = _whole(c, _linear(c, x, [axis], dtype), "up", dtype)
+            x = _whole(c, linear(c, x, [axis], dtype), "up", dtype)
     else:
         ties = "up" if recipe.arithmetic in ("fixed-once", "block-shift") else "even"
-        x = _whole(c, _linear(c, x, recipe.axes, dtype), ties, dtype)
+        x = _whole(c, linear(c, x, recipe.axes, dtype), ties, dtype)
     if recipe.fill is None or not recipe.filled().any():
         return x
     return c.add(x, addend(recipe.filled() * recipe.fill, FRACTION))

@@ -14,6 +14,7 @@ from interpkit.secure.graph.arrays import (
     is_secret,
     node_of,
     public,
+    tracing_plain,
     unmarked,
 )
 from interpkit.secure.graph.elementwise import common, traces
@@ -41,7 +42,7 @@ def _known(value: Any) -> Any:
             "a secret cannot be an index, since the places read would show it; "
             "use np.where(mask, x, 0)"
         )
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and not tracing_plain():
         raise unmarked(value)
     if isinstance(value, list | tuple):
         return [_known(each) for each in value]

@@ -11,7 +11,7 @@ from interpkit.secure.graph.node import Input, Place, input_node, label_of
 from interpkit.secure.graph.passes import optimise
 from interpkit.secure.graph.program import Output
 from interpkit.secure.shares import Share, check_pair
-from interpkit.secure.spec import Spec, as_array, split_encoding
+from interpkit.secure.spec import FRACTION, Encoding, Shape, Spec, as_array, split_encoding
 from interpkit.secure.weights import Weights
 
 Inputs = Mapping[str, Any]
@@ -26,6 +26,18 @@ class FromClient:
     """
 
     spec: Spec
+
+
+@dataclass(frozen=True)
+class Carried:
+    """In place of a Spec, from both parties: Shares that a job made with `confine` at `limit`.
+
+    A graph that takes and gives such Shares can run on its own results for ever.
+    """
+
+    shape: Shape
+    dtype: Any
+    limit: int
 
 
 def leaves(named: Inputs | None) -> Iterator[tuple[Place, Any]]:
@@ -67,6 +79,9 @@ def _shared(place: Place, a: Any, b: Any) -> Input:
     label = label_of(*place)
     if isinstance(a, FromClient) and a == b:
         return Input(*place, "shared", a.spec, split_encoding(a.spec), guarded=True)
+    if isinstance(a, Carried) and a == b:
+        proven = Spec(a.shape, a.dtype, (-3 * a.limit, 3 * a.limit))
+        return Input(*place, "shared", proven, Encoding(FRACTION, flagged=True))
     if isinstance(a, Share) and isinstance(b, Share):
         check_pair(a, b)
     specs = [each.spec if isinstance(each, Share) else each for each in (a, b)]

@@ -29,6 +29,7 @@ from interpkit.secure.nn.layers import (
     Tanh,
     Upsample,
 )
+from interpkit.secure.nn.losses import CrossEntropyLoss, MSELoss, cross_entropy, mse_loss
 from interpkit.secure.nn.module import Module, Parameter
 from interpkit.secure.nn.onnx_model import OnnxModel, load_onnx
 
@@ -40,6 +41,7 @@ __all__ = [
     "BatchNorm2d",
     "Conv2d",
     "ConvTranspose2d",
+    "CrossEntropyLoss",
     "Dropout",
     "Flatten",
     "GroupNorm",
@@ -49,6 +51,7 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "MSELoss",
     "MaxPool2d",
     "Module",
     "ModuleList",
@@ -63,5 +66,7 @@ __all__ = [
     "Softmax",
     "Tanh",
     "Upsample",
+    "cross_entropy",
     "load_onnx",
+    "mse_loss",
 ]

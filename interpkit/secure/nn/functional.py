@@ -151,7 +151,7 @@ def adaptive_average_pool(x: Any, size: Ints) -> Any:
 
 
 def adaptive_max_pool(x: Any, size: Ints) -> Any:
-    for d, count in enumerate(size, 2):
+    for d, count in (3, size[1]), (2, size[0]):  # in this order, ties go as in torch
         edges = np.arange(count + 1) * x.shape[d]
         starts, stops = edges[:-1] // count, -(-edges[1:] // count)
         # A shorter window repeats its last place.

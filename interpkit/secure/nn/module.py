@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from interpkit.secure.graph.arrays import Operand, is_secret
+from interpkit.secure.graph.arrays import Operand, is_secret, tracing_plain
 from interpkit.secure.graph.node import named
 from interpkit.secure.nn.state import as_array, check_fit, read_safetensors
 from interpkit.secure.spec import Array
@@ -62,7 +62,7 @@ class Module:
         if self._path is None or weights is not None:
             given = [*args, *kwargs.values()]
             given += [x for each in given if isinstance(each, Mapping) for x in each.values()]
-            arrays = self._checked(weights, is_secret(given))
+            arrays = self._checked(weights, is_secret(given) and not tracing_plain())
             return self._bound(arrays, "", self._path or "")(*args, **kwargs)
         with named(self._path.removeprefix(f"{_caller.get()}.")):
             token = _caller.set(self._path)

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from interpkit.secure.graph.arrays import Operand, PublicArray, is_secret, public, unmarked
+from interpkit.secure.graph.arrays import (
+    Operand,
+    PublicArray,
+    is_secret,
+    public,
+    tracing_plain,
+    unmarked,
+)
 from interpkit.secure.graph.node import named
 from interpkit.secure.nn import onnx_file
 from interpkit.secure.nn.module import Module
@@ -75,7 +82,7 @@ class OnnxModel(Module):
         given = self._gathered(args, kwargs)
         values = {**self._constants, **self._parameters, **given}
         marked = any(isinstance(value, Operand) for value in values.values())
-        if is_secret(list(values.values())):
+        if is_secret(list(values.values())) and not tracing_plain():
             for value in given.values():
                 if not isinstance(value, Operand):
                     raise unmarked(value)

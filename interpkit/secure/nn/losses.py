@@ -1,0 +1,77 @@
+"""Losses, with torch's names and arguments, on plain, public and secret arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from interpkit.secure.graph.arrays import is_secret, public
+from interpkit.secure.graph.functions import logsumexp
+from interpkit.secure.nn.module import Module
+
+
+def _reduced(losses: Any, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction={reduction!r} is not one of mean, sum, none")
+    return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+def _one_hot(labels: Any, classes: int, dtype: Any) -> Any:
+    low, high = labels.bound if is_secret(labels) else (labels.min(), labels.max())
+    if low < 0 or high >= classes:
+        raise ValueError(
+            f"labels must lie from 0 to {classes - 1}"
+            + f"; declare that, with range=(0, {classes - 1})" * is_secret(labels)
+        )
+    return (labels[..., None] == public(np.arange(classes))).astype(dtype)
+
+
+def cross_entropy(
+    input: Any, target: Any, *, reduction: str = "mean", label_smoothing: float = 0.0
+) -> Any:
+    """Of scores with classes on axis 1, against class numbers or probabilities.
+
+    Examples
+    --------
+    >>> round(float(cross_entropy(np.zeros((1, 2)), np.array([1]))), 4)
+    0.6931
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing is from 0 to 1, not {label_smoothing}")
+    axis, soft = min(input.ndim - 1, 1), target.dtype.kind == "f"
+    scores = np.moveaxis(input, axis, -1)
+    if target.shape != (input.shape if soft else scores.shape[:-1]):
+        raise ValueError(
+            f"scores of shape {input.shape} take integer labels of shape {scores.shape[:-1]} or "
+            f"probabilities of their own shape, not {target.dtype} of shape {target.shape}"
+        )
+    classes = scores.shape[-1]
+    chances = np.moveaxis(target, axis, -1) if soft else _one_hot(target, classes, input.dtype)
+    if label_smoothing:
+        chances = chances * (1 - label_smoothing) + label_smoothing / classes
+    total = logsumexp(scores) * chances.sum(-1) if soft else logsumexp(scores)
+    return _reduced(total - (chances * scores).sum(-1), reduction)
+
+
+def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
+    """Squared differences. Unlike torch, it refuses shapes that would broadcast."""
+    if input.shape != target.shape:
+        raise ValueError(f"the target has shape {target.shape}, and the input {input.shape}")
+    return _reduced(np.square(input - target), reduction)
+
+
+class CrossEntropyLoss(Module):
+    def __init__(self, *, reduction: str = "mean", label_smoothing: float = 0.0) -> None:
+        self.reduction, self.label_smoothing = reduction, label_smoothing
+
+    def forward(self, input: Any, target: Any) -> Any:
+        return cross_entropy(
+            input, target, reduction=self.reduction, label_smoothing=self.label_smoothing
+        )
+
+
+class MSELoss(Module):
+    def __init__(self, *, reduction: str = "mean") -> None:
+        self.reduction = reduction
+
+    def forward(self, input: Any, target: Any) -> Any:
+        return mse_loss(input, target, reduction=self.reduction)
