@@ -360,7 +360,7 @@ def test_the_pixel_limit_comes_before_decoding(command):
         ("in.png -o out --width 3 --fill 1", 2, "needs --fit letterbox"),
         ("in.png -o out --width 3 --method area", 2, "which has nearest, box"),
         ("in.png -o out --width 3 --height 3 --fit letterbox --fill 300", 1, "from 0 to 255"),
-        ("in.png -o out.png --width 3 --format jpg", 1, "contradicts"),
+        ("in.png -o out.png --width 3 --format jpg", 2, "contradicts"),
         (". -o out.png --width 3", 1, "need a folder"),
         ("empty -o out --width 3", 1, "found no images"),
     ],
@@ -395,3 +395,32 @@ main(["resize", "--help"])
 """)
     assert done.stdout.startswith("1\nusage: interpkit resize INPUT...")
     assert 'pip install ".[cli]"' in done.stderr
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}, {"big_tiff": True}])
+def test_ycbcr_is_not_taken_for_rgb(command, options):
+    red = Image.new("RGB", (32, 32), (200, 30, 30))
+    red.convert("YCbCr").save("raw.tif", **options)
+    status, said = command("resize raw.tif -o out.png --width 4")
+    assert (status, listing(".")) == (1, ["raw.tif"])
+    assert "YCbCr" in said
+    red.convert("YCbCr").save("jpeg.tif", compression="jpeg")
+    assert command("resize jpeg.tif -o out.png --width 4") == (0, "")
+    assert distance(pixels("out.png"), pillows(red, (4, 4))) <= 2
+
+
+@pytest.mark.parametrize(("real", "named"), [("bmp", "png"), ("png", "bmp"), ("png", "npy")])
+def test_a_wrong_suffix_is_suggested(command, real, named):
+    PHOTO.save(f"in.{named}", real)
+    assert "suffix may be wrong" in command(f"resize in.{named} -o out.png --width 4")[1]
+
+
+def test_soft_alpha_and_timing_are_not_lost_silently(command):
+    for alpha in 0, 128:
+        Image.new("RGBA", (8, 8), (9, 9, 9, alpha)).save("in.png")
+        status, said = command(f"resize in.png -o {alpha}.gif --width 4")
+        assert (status, "partial transparency" in said) == (0, alpha == 128)
+    PHOTO.save("in.gif", save_all=True, append_images=[PHOTO.rotate(180)], duration=70)
+    for suffix in "tif", "npy", "webp":
+        status, said = command(f"resize in.gif -o out.{suffix} --width 4")
+        assert (status, "timing" in said) == (0, suffix != "webp")

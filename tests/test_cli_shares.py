@@ -71,3 +71,14 @@ def test_refusals_write_nothing(command, line, cause):
 def test_split_warns_of_alpha(command):
     cv2.imwrite("in.png", noise((8, 8, 4)))
     assert "alpha as a plain channel" in command("split in.png")[1]
+
+
+def test_split_warns_of_a_palette(command):
+    Image.fromarray(noise((8, 8, 3))).convert("P").save("in.png")
+    assert "not their indices" in command("split in.png")[1]
+
+
+def test_combine_never_replaces_a_share(command):
+    cv2.imwrite("in.png", noise((8, 8, 3)))
+    command("split in.png -o a.npy b.npy")
+    assert "would replace the input" in command("combine a.npy b.npy -o b.npy --overwrite")[1]

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 
 from interpkit import __version__
-from interpkit.cli import cluster, resize, serving, shares
+from interpkit.cli import client, cluster, frozen, resize, serving, shares
 from interpkit.cli._terminal import explain, printable
 
 # Each adds its commands, and sets `run` to a function from arguments to an exit status.
 # They import what they need only when they run, so that the command starts quickly.
-MODULES = (resize, shares, cluster, serving)
+MODULES = (resize, shares, cluster, frozen, serving, client)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,18 +15,18 @@ class Format:
 
 
 ALPHA, CMYK, FRAMES, BANDS = "transparency", "CMYK", "several frames or pages", "so many channels"
-PROFILE = "a colour profile"
+PROFILE, TIMING = "a colour profile", "the timing of frames"
 
 JPEG = Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif"), holds=(CMYK, PROFILE))
 PNG = Format("PNG", (".png",), ("uint8", "uint16"), (ALPHA, PROFILE))
-WEBP = Format("WebP", (".webp",), holds=(ALPHA, FRAMES, PROFILE))
+WEBP = Format("WebP", (".webp",), holds=(ALPHA, FRAMES, PROFILE, TIMING))
 TIFF = Format(
     "TIFF",
     (".tif", ".tiff"),
     ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32"),
     (ALPHA, CMYK, FRAMES, BANDS, PROFILE),
 )
-GIF = Format("GIF", (".gif",), holds=(ALPHA, FRAMES))
+GIF = Format("GIF", (".gif",), holds=(ALPHA, FRAMES, TIMING))
 BMP = Format("BMP", (".bmp",))
 NPY = Format(".npy", (".npy",))  # any array
 

@@ -14,7 +14,7 @@ from interpkit._preprocess import checked_fill
 from interpkit._resize import Resizer, resize
 from interpkit.cli._formats import ALPHA, format_of, output_format
 from interpkit.cli._paths import Job
-from interpkit.cli._pictures import check_pixels, read_picture, write_picture
+from interpkit.cli._pictures import PALETTE_LOST, check_pixels, read_picture, write_picture
 from interpkit.cli.shares import is_share
 
 Axes = tuple[int, int]
@@ -32,7 +32,7 @@ def resize_file(job: Job, arguments: Namespace, threads: int) -> list[str]:
     options |= {"alpha": ALPHA in picture.traits and not arguments.no_alpha}
     picture.pixels = _fitted(picture.pixels, axes, arguments, options)
     if picture.had_palette and arguments.method.startswith("nearest"):
-        picture.losses.append("it now holds its palette's colours, not their indices")
+        picture.losses.append(PALETTE_LOST)
     job.target.parent.mkdir(parents=True, exist_ok=True)
     return write_picture(picture, job.target, arguments.quality, job.replaces)
 

@@ -3,6 +3,10 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+CLUSTER = Path("cluster.toml")
 
 
 def number(kind: type[int] | type[float], most: float = math.inf) -> Callable[[str], float]:
@@ -20,6 +24,25 @@ def number(kind: type[int] | type[float], most: float = math.inf) -> Callable[[s
         return value
 
     return parse
+
+
+def given(arguments: argparse.Namespace, *names: str, suffix: str = "") -> dict[str, Any]:
+    values = {name: getattr(arguments, name + suffix) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=number(int, 1 << 16),
+        metavar="N",
+        help="the most threads for products and resizes (default: one for each core)",
+    )
+
+
+def add_outputs(parser: argparse.ArgumentParser, what: str) -> None:
+    text = f"{what}; may be repeated (default: all)"
+    parser.add_argument("--output", dest="outputs", action="append", metavar="NAME", help=text)
 
 
 def add_file_options(parser: argparse.ArgumentParser, *, reads: bool, writes: bool) -> None:

@@ -1,8 +1,9 @@
 """Which input goes to which output."""
 
 import os
+from argparse import ArgumentError
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,12 +41,20 @@ def identity(path: Path) -> object:
     return os.path.realpath(path)
 
 
+def check_spared(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """For outputs that are no new version of an input, so that `--overwrite` cannot mean it."""
+    sources = {identity(path): path for path in inputs}
+    for target in targets:
+        if source := sources.get(identity(target)):
+            raise ValueError(f"the output {target} would replace the input {source}")
+
+
 def pair_up(inputs: Sequence[Path], output: str, suffix: str | None, overwrite: bool) -> Pairing:
     """`suffix` replaces that of each image."""
     pairing, root = Pairing(), Path(output)
     if _names_a_file(inputs, output):
         if suffix and format_of(root) is not format_of(root.with_suffix(suffix)):
-            raise ValueError(f"--format {suffix[1:]} contradicts the output's name, {output}")
+            raise ArgumentError(None, f"--format {suffix[1:]} contradicts the name {output}")
         pairs = [(inputs[0], root)]
     else:
         pairs = [

@@ -16,11 +16,11 @@ from interpkit._extras import needs_extra
 from interpkit._files import atomic_write
 from interpkit._placement import looks_channels_first
 from interpkit.cli import _formats as formats
-from interpkit.cli._formats import ALPHA, BANDS, CMYK, FRAMES, PROFILE, Format
+from interpkit.cli._formats import ALPHA, BANDS, CMYK, FRAMES, PROFILE, TIMING, Format
 
 with needs_extra("cli", "this command"):
     import pyvips
-    from PIL import Image, PngImagePlugin
+    from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 # libvips goes by content, and a file should not reach parsers that nobody asked for.
 pyvips.operation_block_set("VipsForeignLoad", True)
@@ -35,6 +35,10 @@ warnings.filterwarnings("ignore", module="PIL")  # about metadata that we do not
 ICC = "icc-profile-data"
 KEPT_FIELDS = (ICC, "exif-", "xmp-data", "iptc-data", "png-comment-", "delay", "loop", "resolution")
 COLOURS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
+MAGIC = {formats.NPY: b"\x93NUMPY", formats.BMP: b"BM"}  # of the formats that go by suffix
+MISREAD_COLOURS = {6: "YCbCr", 9: "Lab", 10: "Lab", 32803: "raw", 34892: "raw"}  # by TIFF's tag
+PALETTE_LOST = "it now holds its palette's colours, not their indices"
+SUFFIX_HINT = "its suffix may be wrong"
 
 
 class CodecError(ValueError):
@@ -67,11 +71,16 @@ def _codec(verb: str) -> Iterator[None]:
         yield
     except pyvips.Error as error:
         lines = dict.fromkeys(filter(None, str(error.detail or error.message).splitlines()))
-        raise CodecError(f"cannot be {verb}: {'; '.join(lines)}") from None
+        hint = [SUFFIX_HINT] if any("not in a known format" in line for line in lines) else []
+        raise CodecError(f"cannot be {verb}: {'; '.join([*lines, *hint])}") from None
 
 
 def read_picture(path: Path, max_pixels: int, salvage: bool) -> Picture:
     kind = formats.format_of(path)
+    if kind in MAGIC:
+        with path.open("rb") as file:
+            if file.read(len(MAGIC[kind])) != MAGIC[kind]:
+                raise ValueError(f"it is not a {kind.name} file; {SUFFIX_HINT}")
     if kind is formats.NPY:
         array = np.lib.format.open_memmap(path, "r")
         check_pixels(array.shape, max_pixels)
@@ -99,6 +108,8 @@ def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
     check_pixels((frames, header.height, header.width, header.bands), max_pixels)
     if header.coding != "none" or header.interpretation not in (*COLOURS, "multiband"):
         raise ValueError(f"its colour space is {header.interpretation}, not grey, RGB or CMYK")
+    if loader.startswith("tiff"):
+        _check_tiff_colours(path, frames)
     losses = _unseen_frames(path, loader)
     if "n-subifds" in names:
         losses.append("only its main pictures are kept, not its pyramid or other sub-images")
@@ -127,6 +138,22 @@ def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
     )
 
 
+def _check_tiff_colours(path: Path, pages: int) -> None:
+    """libvips passes some colour spaces off as RGB, and converts YCbCr only inside JPEG."""
+    with path.open("rb") as file:
+        start = file.read(16)
+        # Pillow knows a BigTIFF only by its little-endian mark, but takes the order apart.
+        header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]
+        tags = TiffImagePlugin.ImageFileDirectory_v2(header, start[:2])
+        for _ in range(pages):
+            file.seek(tags.next)
+            tags.load(file)
+            space = MISREAD_COLOURS.get(tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 0))
+            jpeg = tags.get(TiffImagePlugin.COMPRESSION) in (6, 7)
+            if space and not (space == "YCbCr" and jpeg):
+                raise ValueError(f"its colour space is {space}, not grey, RGB or CMYK")
+
+
 def _unseen_frames(path: Path, loader: str) -> list[str]:
     """libvips reads the first picture of a PNG or JPEG, and does not say if there are more."""
     if loader.startswith(("png", "jpeg")):
@@ -146,19 +173,26 @@ def _upright(frames: NDArray[Any], orientation: int) -> NDArray[Any]:
     return frames[:, :: -1 if down else 1, :: -1 if across else 1]
 
 
-def write_picture(picture: Picture, path: Path, quality: int, overwrite: bool) -> list[str]:
+def write_picture(
+    picture: Picture, path: Path, quality: int, overwrite: bool, *, private: bool = False
+) -> list[str]:
     """Write `picture` or refuse to lose its values. Return the lesser losses."""
     kind = formats.output_format(path)
+    losses, writer = [*picture.losses], atomic_write(path, private=private, overwrite=overwrite)
     if kind is formats.NPY:
-        with atomic_write(path, overwrite=overwrite) as file:
+        with writer as file:
             np.save(file, picture.pixels, allow_pickle=False)
     else:
         frames, traits = _frames_for(picture, kind)
-        with atomic_write(path, overwrite=overwrite) as file, _codec(f"written as {kind.name}"):
+        with writer as file, _codec(f"written as {kind.name}"):
             _encode(file, frames, CMYK in traits, picture, kind, quality)
+        if kind is formats.GIF and ALPHA in traits and (frames[..., -1] % 255).any():
+            losses.append("its partial transparency is not kept, since GIF's is on or off")
     if PROFILE in picture.traits and PROFILE not in kind.holds:
-        return [*picture.losses, f"its colour profile is not kept, since {kind.name} holds none"]
-    return picture.losses
+        losses.append(f"its colour profile is not kept, since {kind.name} holds none")
+    if FRAMES in picture.traits and "delay" in picture.fields and TIMING not in kind.holds:
+        losses.append(f"its frames' timing is not kept, since {kind.name} holds none")
+    return losses
 
 
 def _frames_for(picture: Picture, kind: Format) -> tuple[NDArray[Any], set[str]]:

@@ -6,6 +6,10 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def show(text: object) -> None:
+    print(*map(printable, str(text).split("\n")), sep="\n", flush=True)
+
+
 def explain(error: BaseException, subject: object = None) -> str:
     """The cause of `error`, without Python's codes, and without repeating `subject`."""
     if isinstance(error, OSError) and error.strerror:

@@ -1,16 +1,13 @@
 """`interpkit cluster` and `interpkit dealer`."""
 
 import argparse
-import signal
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from interpkit.cli._options import number
+from interpkit.cli._options import add_threads, given
+from interpkit.cli._signals import until_stopped
 
 ROLES = ("a", "b", "dealer")
 ADDRESSES = (*ROLES, "a_clients", "b_clients")
-STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -74,15 +71,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     dealer.set_defaults(run=_dealer)
 
 
-def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--threads",
-        type=number(int, 1 << 16),
-        metavar="N",
-        help="the most threads for products and resizes (default: one for each core)",
-    )
-
-
 def _add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this folder"
@@ -103,11 +91,6 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", type=float, metavar="SECONDS", help="how long to wait for a role (default: 30)"
     )
-
-
-def given(arguments: argparse.Namespace, *names: str, suffix: str = "") -> dict[str, Any]:
-    values = {name: getattr(arguments, name + suffix) for name in names}
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _init(arguments: argparse.Namespace) -> int:
@@ -158,22 +141,3 @@ def _dealer(arguments: argparse.Namespace) -> int:
     cluster = Cluster.load(arguments.cluster)
     options = given(arguments, "threads")
     return until_stopped("the dealer", lambda: serve_dealer(cluster, arguments.key, **options))
-
-
-def until_stopped(name: str, serve: Callable[[], object]) -> int:
-    """Run a long-lived role, which logs to standard error, until Ctrl-C or SIGTERM."""
-    import logging
-
-    def stop(*_: object) -> None:
-        for each in STOPS:  # a second signal must not break off the goodbyes
-            signal.signal(each, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s")
-    try:
-        for each in STOPS:
-            signal.signal(each, stop)
-        serve()
-    except KeyboardInterrupt:
-        logging.getLogger(__name__).info("%s has stopped", name)
-    return 0

@@ -125,4 +125,7 @@ def _run(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
 
     from interpkit.cli._runner import resize_files
 
-    return resize_files(arguments)
+    try:
+        return resize_files(arguments)
+    except argparse.ArgumentError as error:
+        parser.error(str(error))

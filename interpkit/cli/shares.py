@@ -9,7 +9,7 @@ from interpkit._extras import needs_extra
 from interpkit._files import atomic_write
 from interpkit.cli import _formats as formats
 from interpkit.cli._options import add_file_options
-from interpkit.cli._paths import check_free, identity
+from interpkit.cli._paths import check_free, check_spared, identity
 from interpkit.cli._terminal import explain, message, printable
 
 MAGIC = b"interpkit share\n"
@@ -63,7 +63,7 @@ def is_share(path: Path) -> bool:
 
 
 def _split(arguments: argparse.Namespace) -> int:
-    from interpkit.cli._pictures import read_picture
+    from interpkit.cli._pictures import PALETTE_LOST, read_picture
 
     with needs_extra("secure", "interpkit split"):
         from interpkit.secure.shares import split
@@ -94,6 +94,8 @@ def _split(arguments: argparse.Namespace) -> int:
         picture.losses.append("its colour profile is not kept, since shares hold only pixels")
     if formats.ALPHA in picture.traits:
         picture.losses.append("shares resize alpha as a plain channel, so hidden colour can bleed")
+    if picture.had_palette:
+        picture.losses.append(PALETTE_LOST)
     for loss in picture.losses:
         print(message(source, f"warning: {loss}"), file=sys.stderr)
     print(printable(f"Wrote {targets[0]} for party a, and {targets[1]} for party b."))
@@ -107,6 +109,7 @@ def _combine(arguments: argparse.Namespace) -> int:
         from interpkit.secure.shares import Share, combine
 
     formats.output_format(arguments.output)
+    check_spared([arguments.output], arguments.shares)
     check_free(arguments.output, arguments.overwrite)
     picture = Picture(combine(*map(Share.load, arguments.shares)))
     write_picture(picture, arguments.output, arguments.quality, arguments.overwrite)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from interpkit.cli import main
 from interpkit.secure.errors import FormatError
 from interpkit.secure.net import ROLES, Cluster, certificates, init_cluster
+from interpkit.secure.net.clients import load_clients
 from interpkit.secure.net.cluster import Address
 
 
@@ -133,6 +135,36 @@ def test_a_mistake_is_named(path, old, new, cause):
         Cluster.load(path)
 
 
+def set_clock(monkeypatch, then):
+    clock = SimpleNamespace(UTC=datetime.UTC, datetime=SimpleNamespace(now=lambda _: then))
+    monkeypatch.setattr(certificates, "datetime", clock)
+
+
+def test_a_file_of_version_1_still_opens(monkeypatch):
+    set_clock(monkeypatch, datetime.datetime(2027, 6, 1, tzinfo=datetime.UTC))
+    cluster = Cluster.load(Path(__file__).parent / "samples" / "cluster")
+    a, b, dealer = cluster.members.values()
+    assert (cluster.timeout, a.clients) == (12, ("a.example.org", 7471))
+    assert (b.address, dealer.address) == (("b.example.org", 9000), ("2001:db8::3", 7463))
+
+
+def test_missing_files_are_explained(path, command):
+    said = command("status")[1]
+    assert "--cluster" in said
+    assert "cluster init" in said
+    certificates.generate_key(path.parent, "client").path.unlink()
+    assert "stays beside the key" in command("status --cluster trial")[1]
+
+
+def test_odd_files_among_the_clients_are_told_of(tmp_path, caplog):
+    shutil.copy(certificates.generate_key(tmp_path, "client").path, tmp_path / "twin.crt")
+    (tmp_path / "dangling.crt").symlink_to("nowhere")
+    (tmp_path / "folder.crt").mkdir()
+    assert list(load_clients(tmp_path)) == ["client 'client'"]
+    for text in "dangling.crt", "folder.crt", "twin.crt are one certificate":
+        assert text in caplog.text
+
+
 def test_swapped_certificates_are_named(path):
     edit(path, "b.crt", "a.crt")
     edit(path, "a.crt", "b.crt")
@@ -143,8 +175,7 @@ def test_swapped_certificates_are_named(path):
 @pytest.mark.parametrize(("days", "cause"), [(731, "expired on"), (-2, "not valid until")])
 def test_a_certificate_out_of_its_time_is_named(path, monkeypatch, days, cause):
     then = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days)
-    clock = SimpleNamespace(UTC=datetime.UTC, datetime=SimpleNamespace(now=lambda _: then))
-    monkeypatch.setattr(certificates, "datetime", clock)
+    set_clock(monkeypatch, then)
     with pytest.raises(FormatError, match=rf"a\.crt (is )?{cause}"):
         Cluster.load(path)
 

@@ -1,6 +1,8 @@
 """Freezing a model, reading it back, and the jobs that it makes."""
 
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -116,7 +118,9 @@ def test_weights_are_private_and_apart(folder, source):
         assert tensor.raw_data[:8] in private
         assert tensor.raw_data[:8] not in public
     retrained = freeze(tiny_model(source, gain=2), folder.parent / "other", **STEPS)
-    assert (folder.parent / "other" / PUBLIC).read_bytes() == public
+    assert (folder.parent / "other" / PUBLIC).read_bytes()[:-32] == public[:-32].replace(
+        Frozen.load(folder).serial.encode(), retrained.serial.encode()
+    )
     assert retrained.digest == Frozen.load(folder).digest
 
 
@@ -159,16 +163,17 @@ def test_a_damaged_folder_is_refused(folder, file, damage):
 
 
 def test_files_that_do_not_belong_are_refused(folder, source, tmp_path):
-    freeze(source, tmp_path, outputs=["mask"])
-    with pytest.raises(secure.FormatError, match="another model"):
-        Frozen.load(folder).load_weights(tmp_path / PRIVATE)
+    for options in {"outputs": ["mask"]}, {"mean": 0.1}, STEPS:
+        freeze(source, tmp_path, overwrite=True, **options)
+        with pytest.raises(secure.FormatError, match="another freeze"):
+            Frozen.load(folder).load_weights(tmp_path / PRIVATE)
     (folder / PUBLIC).write_bytes(container.pack("model", 2, {}, []))
     with pytest.raises(secure.FormatError, match="version 2"):
         Frozen.load(folder)
     # A well-formed file that would hand the photograph to a server.
     image = {"image": secure.Spec((1, 3, *SIZE), "float32")}
     leak = secure.trace(lambda image: {"x": image}, image, image, reveal_to="b").to_bytes()
-    header = {"size": SIZE, "channels": 3}
+    header = {"preprocessing": {"size": SIZE, "channels": 3}, "serial": ""}
     (folder / PUBLIC).write_bytes(container.pack("model", 1, header, [np.frombuffer(leak, "B")]))
     with pytest.raises(secure.FormatError, match="to a client"):
         Frozen.load(folder)
@@ -186,7 +191,8 @@ def test_files_that_do_not_belong_are_refused(folder, source, tmp_path):
         ({}, ["--mean", "1", "2"], "each of 3 channels"),
         ({}, ["--mean", "nan"], "finite"),
         ({}, ["--std", "0"], "std must be"),
-        ({}, ["--mean", "124", "--std", "58"], "divide both by 255"),
+        ({}, ["--mean", "124"], "divide both by 255"),
+        ({}, ["--mean", "0.5", "--std", "58"], "divide both by 255"),
         ({}, ["--fit", "cover"], "letterbox"),
         ({}, ["--fit", "stretch", "--short-side", "9"], "for crops"),
         ({}, ["--short-side", "99999"], "limited to 4,096"),
@@ -250,3 +256,59 @@ def test_a_mask_lands_on_its_object(fit):
         mask = steps.mask(scores, image.shape)
         assert (mask.dtype, mask.shape, mask[8, 30]) == (np.uint8, (32, 64), on)
         assert ((mask > 0) != (image[..., 0] > 0)).sum() <= 8  # corners are rounded
+
+
+def test_a_mask_has_its_own_layout():
+    scores = np.random.default_rng(0).normal(size=(1, 3, *SIZE))
+    for first in True, False:
+        steps = Preprocessing(SIZE, 3, first)
+        for output in scores, scores.transpose(0, 2, 3, 1):
+            np.testing.assert_array_equal(steps.mask(output, (*SIZE, 3)), scores[0].argmax(0))
+    steps = Preprocessing((513, 513), 3)
+    assert [steps.check_mask(s) for s in ((1, 21, 65, 65), (1, 1026, 1026))] == [(2, 3), (1, 2)]
+    for shape, cause in [
+        ((1, 25, 4), "no two axes"),
+        ((1, 1000, 1, 1), "no two axes"),
+        ((1, 65, 65, 65), "first or last"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            steps.mask(np.zeros(shape), (9, 9, 3))
+
+
+def test_bgr(source, tmp_path):
+    assert (
+        main(["freeze", str(source), "-o", str(tmp_path), "--bgr", "--mean", "0", ".5", "1"]) == 0
+    )
+    image, steps = photograph(0), {"short_side": None, "mean": (0, 0.5, 1), "std": (1, 1, 1)}
+    assert_close(on_shares(tmp_path, image), in_the_clear(source, image[..., ::-1], **steps))
+    with pytest.raises(ValueError, match="3 channels"):
+        Preprocessing(SIZE, 4, bgr=True)
+
+
+def test_a_thin_photograph_may_not_grow_huge():
+    with pytest.raises(ValueError, match="grow to 8,192,000 pixels"):
+        Preprocessing((640, 640), 3).spec((1, 20, 3))
+    Preprocessing((640, 640), 3).spec((700, 14000, 3))
+    Preprocessing((640, 640), 3, fit="letterbox").spec((1, 20, 3))
+
+
+@pytest.mark.parametrize("written", [0, 1])
+def test_an_interrupted_freeze_leaves_the_old_pair(folder, source, monkeypatch, written):
+    before, calls = {file: file.read_bytes() for file in folder.iterdir()}, iter(range(9))
+
+    def sync(_):
+        if next(calls) == written:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(KeyboardInterrupt):
+        freeze(source, folder, overwrite=True)
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_a_model_of_version_1_still_runs(source):
+    sample = Path(__file__).parent / "samples" / "frozen"
+    assert Frozen.load(sample / PUBLIC).digest == (  # which clients pin
+        "eb0e45ef696abdb54f971abfbbdc43449267c8cd8eb11b164466355a8b5adb77"
+    )
+    assert_close(on_shares(sample, photograph(0)), in_the_clear(source, photograph(0)))

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -23,7 +24,7 @@ from interpkit.cli import main
 from interpkit.secure.net import ROLES, Cluster
 from interpkit.secure.net.certificates import generate_key
 from interpkit.secure.net.frames import HEADER, Kind
-from interpkit.secure.serving import BusyError, Frozen, freeze, queue, trial
+from interpkit.secure.serving import BusyError, Frozen, Server, freeze, queue, trial
 from interpkit.secure.serving.client import _answers, _expect, _upload
 from interpkit.secure.serving.frozen import PUBLIC
 from interpkit.secure.serving.wire import say
@@ -110,6 +111,7 @@ def site(started):
 def announce(a, b, server, shape=(15, 20, 3)):
     say(server.channel, id={"a": a.ticket, "b": b.ticket}, shape=shape)
     _expect(server, "accepted")
+    say(server.channel, upload=True)
 
 
 def send_share(server, shape=(15, 20, 3)):
@@ -227,7 +229,7 @@ def silent(a, b):
 def upload_of(length, sent):
     def misbehave(a, b):
         announce(a, b, a)
-        a.channel._link.say(HEADER.pack(Kind.ARRAYS, 1, length) + bytes(sent))
+        a.channel._link.say(HEADER.pack(Kind.ARRAYS, 2, length) + bytes(sent))
         _expect(a, "received")
 
     return misbehave
@@ -280,6 +282,20 @@ def test_a_bad_client_costs_only_its_own_request(site):
         for each in attempts:
             each.result()
     assert site.ready()["a"].maskings == before["a"].maskings  # the session went on
+
+
+def test_an_upload_may_arrive_long_after_it_was_sent(site):
+    with site.client(timeout=0.6)._both() as (a, b):
+        for server in a, b:
+            announce(a, b, server)
+        send_share(b)
+        frame = HEADER.pack(Kind.ARRAYS, 2, 7200) + bytes(7200)
+        a.channel._link.say(frame[:100])
+        for _ in range(3):
+            _expect(a, "waiting")
+        a.channel._link.say(frame[100:])
+        _expect(a, "received")
+        assert len(_answers(a, b)) == 2
 
 
 def test_an_id_is_good_once_and_for_one_client(site):
@@ -370,6 +386,8 @@ def test_the_queue_is_bounded_in_bytes_too():
             except BusyError:
                 refusals.append(number)
     assert (refusals, waiting.ids()) == ([2, 6], [])
+    with pytest.raises(BusyError), waiting.holding(queue.Request("", "", (1, 1, 3), (1 << 28,))):
+        pass
 
 
 @pytest.mark.parametrize(
@@ -418,6 +436,63 @@ def test_a_paused_role_is_named_and_rejoins(site):
     site.works()
 
 
+def test_a_server_rejoins_without_its_key_file(site):
+    keys = [site.folder / f"{role}.key" for role in "ab"]
+    with ExitStack() as stack:
+        for key in keys:
+            stack.callback(key.rename(key.with_suffix(".old")).rename, key)
+        site.stop("dealer")
+        site.until(lambda a, b: not (a.ready or b.ready))
+        site.start("dealer")
+        site.ready()
+
+
+def test_clients_learn_only_the_role_and_kind_of_a_fault(started, caplog):
+    server = Server(started.cluster, "a", started.folder / "a" / PUBLIC)
+    server._lose(secure.PeerTimeoutError("b", "last refused 192.0.2.7:4000"))
+    assert server._status()["state"] == "not ready: party b did not answer in time"
+    assert "192.0.2.7" in caplog.text
+
+
+def test_a_client_hangs_up_on_the_server_that_did_not_fail(site, monkeypatch):
+    said = []
+
+    def spy(channel, **message):
+        said.append((channel.peer, message))
+        say(channel, **message)
+
+    monkeypatch.setattr("interpkit.secure.serving.client.say", spy)
+    text = site.cluster.path.read_text()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        text = text.replace(
+            str(site.cluster.members["b"].clients), "{}:{}".format(*closed.getsockname())
+        )
+        (edited := site.folder / "edited.toml").write_text(text)
+        with pytest.raises(secure.PeerError, match="party b"):
+            secure.Client(edited).predict(photograph(0))
+    assert said == [("a", {})]
+
+
+def test_a_request_that_one_server_refuses_is_withdrawn_from_the_other(site):
+    before = site.ready()["a"].refused
+    with site.client()._both() as (a, b):
+        say(b.channel, id={"a": a.ticket, "b": "stale"}, shape=(1, 1, 3))
+        with pytest.raises(ValueError, match="party b cannot answer"):
+            _upload(a, b, *secure.split(photograph(0)))
+    site.until(lambda a, b: a.held == 0)
+    assert site.ready()["a"].refused == before
+
+
+def test_a_client_is_not_sent_to_a_dry_run(site, monkeypatch):
+    def mismatched(image):
+        return secure.split(image)[0], secure.split(image)[1]
+
+    monkeypatch.setattr("interpkit.secure.serving.client.split", mismatched)
+    with pytest.raises(secure.RangeError, match="tell the model's owner"):
+        site.client().predict(photograph(0))
+
+
 def test_a_failure_is_heard_during_an_upload(site, monkeypatch):
     def expect(server, state):
         _expect(server, state)
@@ -457,10 +532,11 @@ def test_servers_with_different_models_say_so(site):
         (["b", "--role=a", "--queue=0"], "from 1 to 1024"),
         (["clients", "--role=a"], "not a folder from `freeze`"),
         (["b", "--local", "--cluster=open.toml"], "stays on loopback"),
+        (["b/model.public", "--local", "--cluster=."], "cannot listen on"),
     ],
 )
-def test_a_mistake_is_found_before_listening(started, monkeypatch, capsys, options, cause):
-    monkeypatch.chdir(started.folder)
+def test_a_mistake_is_found_before_listening(site, monkeypatch, capsys, options, cause):
+    monkeypatch.chdir(site.folder)
     Path("open.toml").write_text(
         Path("cluster.toml").read_text().replace("[b]", '[b]\nclients_listen = "0.0.0.0"')
     )
@@ -496,6 +572,12 @@ def test_predict_and_status_commands(site, tmp_path, capsys):
         drawn = site.model.preprocessing.mask(wanted["mask"], image.shape)
         assert (np.asarray(mask) == drawn).mean() > 0.99
         assert np.unique(mask).tolist() == [0, 1]
+    assert {file.stat().st_mode & 0o77 for file in tmp_path.glob("[mo]/*")} == {0}
+    before = Path(files[2]).read_bytes()
+    for more in [], ["--overwrite"]:
+        assert main(["predict", files[2], cluster, f"--masks={tmp_path}", *more]) == 1
+        assert "would replace the input" in capsys.readouterr().err
+    assert Path(files[2]).read_bytes() == before
     assert main(["predict", files[2], *options]) == 1
     assert "--overwrite" in capsys.readouterr().err
     assert main(["predict", files[2], *options, "--overwrite"]) == 0
@@ -507,10 +589,15 @@ def test_predict_and_status_commands(site, tmp_path, capsys):
     assert "b: cannot connect to party b" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=["ctrl-c", "hung up", "killed"]
+)
 def test_a_local_trial_leaves_nothing_behind(started, tmp_path, how):
     command = [sys.executable, "-m", "interpkit", "serve", started.folder / "b", "--local"]
+    if how == signal.SIGHUP:
+        command += ["--clients", started.folder / "user0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # even under nohup
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as process:
         try:
             assert process.stdout.readline().startswith("Ready")
@@ -523,7 +610,7 @@ def test_a_local_trial_leaves_nothing_behind(started, tmp_path, how):
             process.kill()
     assert "Traceback" not in log
     assert all(f"{name} has stopped" in log for name in ("party a", "party b", "the dealer"))
-    if how == signal.SIGINT:
+    if how != signal.SIGKILL:
         assert (process.returncode, list(tmp_path.iterdir())) == (0, [])
 
 

@@ -60,9 +60,12 @@ class Channel:
         self._read(reader)
         return bytes(reader.message)
 
-    def fill(self, target: memoryview) -> None:
-        """Arrays of just this size. Any other is refused before it is read."""
-        self._read(FrameReader(self._framing, Kind.ARRAYS, len(target), [target]))
+    def fill(self, target: memoryview, check: Callable[[], None] = lambda: None) -> None:
+        """Arrays of just this size. Any other is refused before it is read.
+
+        `check` is called now and then, and may send.
+        """
+        self._read(FrameReader(self._framing, Kind.ARRAYS, len(target), [target]), check)
 
     @property
     def stirred(self) -> bool:
@@ -90,10 +93,13 @@ class Channel:
             link.discard()
         link.release()
 
-    def _read(self, reader: FrameReader) -> None:
+    def _read(self, reader: FrameReader, check: Callable[[], None] = lambda: None) -> None:
         link = self._link
         self._begin()
         while reader.views:
+            deadline = self._deadline
+            check()
+            self._deadline = deadline  # what this end sends earns the peer no time
             try:
                 link.write(deque())  # what is left of the greeting
                 count = link.read(reader.views[0])
@@ -107,7 +113,7 @@ class Channel:
                 raise self._lost()
             else:
                 what = "stalled inside a frame" if reader.received else "sent nothing"
-                wait([(link.socket, link.events)], self._left(what))
+                wait([(link.socket, link.events)], min(self._left(what), TICK))
         self._begin()
 
     def _begin(self) -> None:

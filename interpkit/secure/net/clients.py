@@ -39,11 +39,20 @@ def _client_certificate(path: Path) -> Certificate:
 
 def load_clients(folder: Path) -> dict[str, Certificate]:
     """The certificates in a folder, by the names that logs give their holders."""
-    clients = {}
+    clients: dict[str, Certificate] = {}
+    first_paths: dict[str, Path] = {}
     for path in sorted(folder.glob("*.crt")):
         try:
-            clients[f"{CLIENT} {path.stem!r}"] = _client_certificate(path)
-        except FormatError as error:  # one that has expired must not shut out the rest
+            if not path.is_file():
+                raise FormatError(f"{path} is a broken link, or not a plain file")
+            certificate = _client_certificate(path)
+            if (first := first_paths.setdefault(certificate.fingerprint, path)) != path:
+                log.warning(
+                    "%s and %s are one certificate: remove both to shut it out", first, path
+                )
+            else:
+                clients[f"{CLIENT} {path.stem!r}"] = certificate
+        except (FormatError, OSError) as error:  # one bad file must not shut out the rest
             log.warning("a client is left out: %s", error)
     if not clients:
         raise FileNotFoundError(
@@ -71,16 +80,25 @@ def server_context(
     return tls_context(own, cluster.key(role, key), clients.values(), server=True)
 
 
-def client_context(cluster: Cluster, key: StrPath | None) -> ssl.SSLContext:
-    """A client's certificate is beside its key, and it trusts the two parties alone."""
-    key = cluster.key(CLIENT, key)
+def own_certificate(key: Path) -> Certificate:
+    """A client's certificate is beside its key."""
     if not key.exists():
         raise FileNotFoundError(
             f"there is no client's key at {key}: make one with `interpkit cluster keygen client`"
         )
-    own = _client_certificate(key_files(key.parent, key.stem)[1])
+    path = key_files(key.parent, key.stem)[1]
+    if not path.exists():
+        raise FileNotFoundError(
+            f"there is no certificate at {path}: it stays beside the key, and servers get a copy"
+        )
+    return _client_certificate(path)
+
+
+def client_context(cluster: Cluster, key: StrPath | None) -> ssl.SSLContext:
+    """A client trusts the two parties alone."""
+    key = cluster.key(CLIENT, key)
     servers = [cluster.certificates[role] for role in CLIENT_PORTS]
-    return tls_context(own, key, servers, server=False)
+    return tls_context(own_certificate(key), key, servers, server=False)
 
 
 def call(cluster: Cluster, role: str, context: ssl.SSLContext, timeout: float) -> Channel:

@@ -73,8 +73,16 @@ class Cluster:
 
     @classmethod
     def load(cls, path: StrPath) -> "Cluster":
-        """Read and check a cluster file, and the certificates that it names."""
-        return cls._parse(Path(path).read_bytes(), Path(path))
+        """Read and check a cluster file, or the one in a folder, and its certificates."""
+        path = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+        try:
+            content = path.read_bytes()
+        except FileNotFoundError:
+            raise FileNotFoundError(
+                f"there is no cluster file at {path}: name yours (--cluster), "
+                "or make one for a trial with `interpkit cluster init`"
+            ) from None
+        return cls._parse(content, path)
 
     @classmethod
     def _parse(cls, content: bytes, path: Path) -> "Cluster":

@@ -2,10 +2,11 @@
 
 import secrets
 import socket
+import ssl
 import threading
 import time
 from contextlib import ExitStack, closing
-from typing import Self
+from typing import NamedTuple, Self
 
 from interpkit._files import StrPath
 from interpkit.secure.errors import PeerTimeoutError
@@ -18,11 +19,22 @@ from interpkit.secure.net.network import Network
 from interpkit.secure.net.tls import TlsNetwork
 
 
+class Credentials(NamedTuple):
+    """A party's key and certificates, read once: their files may change while it runs."""
+
+    dialling: ssl.SSLContext
+    listening: ssl.SSLContext
+
+    @classmethod
+    def load(cls, cluster: Cluster, role: str, key: StrPath | None) -> "Credentials":
+        return cls(*(cluster.context(role, key, server=server) for server in (False, True)))
+
+
 def join(
     cluster: Cluster,
     role: str,
     *,
-    key: StrPath | None = None,
+    key: StrPath | Credentials | None = None,
     timeout: float | None = None,
     listener: socket.socket | None = None,
 ) -> Network:
@@ -37,11 +49,11 @@ def join(
         if role not in ("a", "b"):
             raise ValueError(f'role must be "a" or "b", not {role!r}')
         timeout = _timeout(cluster, timeout)
-        context = cluster.context(role, key, server=False)
+        own = key if isinstance(key, Credentials) else Credentials.load(cluster, role, key)
         network = TlsNetwork(role, timeout)
-        dialler = Dialler(cluster, context, timeout, time.monotonic() + timeout, network.check)
+        dialler = Dialler(cluster, own.dialling, timeout, time.monotonic() + timeout, network.check)
         try:
-            peer, pair = _meet(dialler, role, key, listener)
+            peer, pair = _meet(dialler, role, own.listening, listener)
             network.attach(peer, pair)
             network.attach("dealer", dialler.dial("dealer", pair[Purpose.DATA].greeting.session))
         except BaseException as error:
@@ -65,7 +77,8 @@ class DealerListener:
             if listener is not None:
                 undo.enter_context(listener)
             self._timeout = _timeout(cluster, timeout)
-            door = _listener(cluster, "dealer", ("a", "b"), key, self._timeout, listener)
+            context = cluster.context("dealer", key, server=True)
+            door = _listener(cluster, "dealer", ("a", "b"), context, self._timeout, listener)
             undo.pop_all()
         self.address = door.address
         self._lobby = Lobby(door)
@@ -110,24 +123,24 @@ def _listener(
     cluster: Cluster,
     role: str,
     callers: tuple[str, ...],
-    key: StrPath | None,
+    context: ssl.SSLContext,
     timeout: float,
     sock: socket.socket | None,
 ) -> Listener:
-    context = cluster.context(role, key, server=True)
     sock = sock or listen(cluster.members[role].listen)
     return Listener(sock, context, cluster.certificates, callers, timeout)
 
 
 def _meet(
-    dialler: Dialler, role: str, key: StrPath | None, sock: socket.socket | None
+    dialler: Dialler, role: str, context: ssl.SSLContext, sock: socket.socket | None
 ) -> tuple[str, Pair]:
     """The other party, and the connections to it."""
     cluster = dialler.cluster
     try:
         if role == "a":
             return "b", dialler.dial("b", secrets.token_bytes(SESSION_BYTES))
-        with closing(Lobby(_listener(cluster, "b", ("a",), key, dialler.timeout, sock))) as lobby:
+        door = _listener(cluster, "b", ("a",), context, dialler.timeout, sock)
+        with closing(Lobby(door)) as lobby:
             while (left := dialler.deadline - time.monotonic()) > 0:
                 if pairs := lobby.poll(min(left, TICK)):
                     return "a", pairs["a"]

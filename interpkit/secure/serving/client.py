@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from interpkit._files import StrPath
 from interpkit.secure.container import count_of, text_of
-from interpkit.secure.errors import DisagreementError, PeerError
+from interpkit.secure.errors import DisagreementError, PeerError, RangeError
 from interpkit.secure.net import Cluster
 from interpkit.secure.net.channel import Channel
 from interpkit.secure.net.clients import call, client_context
@@ -113,8 +113,8 @@ class Client:
         Parameters
         ----------
         image : uint8 array
-            (height, width, channels) in the model's order of colours, or (height, width) for a
-            model of one channel. Its shape is public.
+            (height, width, channels), or (height, width) for a model of one channel. Colours are
+            RGB, even for a model frozen with ``bgr``. Its shape is public.
         outputs : str or sequence of str, optional
             Which outputs to return. The default is all.
 
@@ -140,20 +140,21 @@ class Client:
             )
         pixels = pixels[..., None] if pixels.ndim == 2 else pixels
         with self._both() as (a, b):
-            try:
-                names = chosen_outputs(outputs, a.model.outputs)
-                a.model.preprocessing.spec(pixels.shape)
-            except ValueError:
-                _hang_up(a, b)
-                raise
+            names = chosen_outputs(outputs, a.model.outputs)
+            a.model.preprocessing.spec(pixels.shape)
             _upload(a, b, *split(pixels))
             answers = _answers(a, b)
-        return {name: combine(*(answer[name] for answer in answers)) for name in names}
+        try:
+            return {name: combine(*(answer[name] for answer in answers)) for name in names}
+        except RangeError:  # its advice is for those who have the weights
+            raise RangeError(
+                "a value in the model left its proven range on this photograph, so there is no "
+                "result. The servers do not know of it: tell the model's owner"
+            ) from None
 
     def model(self) -> Model:
         """The model that both servers have."""
-        with self._both() as (a, b):
-            _hang_up(a, b)
+        with self._both() as (a, _):
             return a.model
 
     def status(self, wait: float = 0) -> dict[str, Status]:
@@ -171,7 +172,6 @@ class Client:
     def _status(self, role: str) -> Status:
         try:
             with self._call(role) as server:
-                _hang_up(server)
                 return server.status
         except (PeerError, DisagreementError) as error:
             return Status(False, str(error))
@@ -188,7 +188,10 @@ class Client:
 
     @contextmanager
     def _call(self, role: str) -> Iterator[_Call]:
-        with closing(call(self._cluster, role, self._context, self._timeout)) as channel:
+        with ExitStack() as stack:
+            channel = call(self._cluster, role, self._context, self._timeout)
+            stack.enter_context(closing(channel))
+            stack.callback(_hang_up, channel)
             with from_server(channel) as hello:
                 if hello["protocol"] != PROTOCOL:
                     raise PeerError(role, f"{named(role)} runs another version of interpkit")
@@ -199,27 +202,41 @@ class Client:
                 status = Status(state["ready"] is True, quoted(state["state"]), digest, **counts)
                 server = _Call(channel, model, status, text_of(hello["ticket"]))
             if self._digest not in (None, digest):
-                _hang_up(server)
                 raise DisagreementError(f"{named(role)} serves model {digest}, not {self._digest}")
             yield server
 
 
-def _hang_up(*servers: _Call) -> None:
-    for server in servers:
-        say(server.channel)
+def _hang_up(channel: Channel) -> None:
+    if not channel.sent:
+        _say_no_more(channel)
+
+
+def _say_no_more(channel: Channel) -> None:
+    """Lest the server count and log a client that died."""
+    with suppress(PeerError):
+        say(channel)
 
 
 def _expect(server: _Call, state: str) -> None:
-    with from_server(server.channel) as message:
-        if message["state"] != state:
-            raise ValueError(state)
+    """Heartbeats may come first."""
+    while True:
+        with from_server(server.channel) as message:
+            if message["state"] == state:
+                return
+            if message["state"] != "waiting":
+                raise ValueError(state)
 
 
 def _upload(a: _Call, b: _Call, share_a: Share, share_b: Share) -> None:
     for server in a, b:
         say(server.channel, id={"a": a.ticket, "b": b.ticket}, shape=share_a.shape)
-    for server in a, b:
-        _expect(server, "accepted")
+    with ExitStack() as withdraw:  # from one server, if the other refuses
+        withdraw.callback(_say_no_more, b.channel)
+        withdraw.callback(_say_no_more, a.channel)
+        for server in a, b:
+            _expect(server, "accepted")
+        withdraw.pop_all()
+    say(b.channel, upload=True)
     assert share_b.seed is not None
     b.channel.send(share_b.seed, Kind.ARRAYS)
     _expect(b, "received")
@@ -228,6 +245,7 @@ def _upload(a: _Call, b: _Call, share_a: Share, share_b: Share) -> None:
         while b.channel.stirred:
             _expect(b, "waiting")
 
+    say(a.channel, upload=True)
     a.channel.send(share_a.words.data.cast("B"), Kind.ARRAYS, hear_b)
     _expect(a, "received")
 

@@ -129,12 +129,17 @@ class Desk:
             raise ValueError("the request's id was used before, or was not made for it")
         spec = model.preprocessing.spec(shape)
         client = self._clients[channel.peer].fingerprint
-        request = Request(f"{tickets['a']} {tickets['b']}", client, shape)
+        resized = model.preprocessing.resized_shape(shape)
+        request = Request(f"{tickets['a']} {tickets['b']}", client, shape, resized)
         with self._queue.holding(request):
             say(channel, state="accepted")
-            self._queue.complete(request, self._upload(channel, request, spec))
+            with from_client(channel) as message:
+                if not message:  # the other server refused it
+                    return
+            beat = _heartbeat(channel, request)
+            self._queue.complete(request, self._upload(channel, request, spec, beat))
             say(channel, state="received")
-            shares = self._await(channel, request)
+            shares = self._await(channel, request, beat)
         self._count("answered")
         say(channel, state="done")
         for name in model.outputs:
@@ -145,22 +150,35 @@ class Desk:
             time.monotonic() - request.since,
         )
 
-    def _upload(self, channel: Channel, request: Request, spec: Spec) -> Share:
+    def _upload(
+        self, channel: Channel, request: Request, spec: Spec, beat: Callable[[], None]
+    ) -> Share:
         role = self._queue.role
         data = np.empty(request.size if role == "a" else SEED_SIZE, np.uint8)
-        channel.fill(data.data)
+        channel.fill(data.data, beat)  # the client may have sent it all long before it arrives
         share = data.view(np.uint64).reshape(spec.shape) if role == "a" else data.tobytes()
         return uploaded(spec, role, request.id, share)
 
-    def _await(self, channel: Channel, request: Request) -> dict[str, Share]:
-        beaten = time.monotonic()
+    def _await(
+        self, channel: Channel, request: Request, beat: Callable[[], None]
+    ) -> dict[str, Share]:
         while not request.answered.wait(TICK):
             if channel.stirred:
                 raise PeerError(channel.peer, "it hung up, or sent more than its share")
-            if time.monotonic() - beaten > channel.peer_timeout / BEATS:
-                say(channel, state="waiting")
-                beaten = time.monotonic()
-        if isinstance(request.answer, Exception):
-            raise request.answer
-        assert request.answer is not None
-        return request.answer
+            beat()
+        return request.result()
+
+
+def _heartbeat(channel: Channel, request: Request) -> Callable[[], None]:
+    """To call often: it keeps the client waiting, or raises if the request has failed."""
+    beaten = time.monotonic()
+
+    def beat() -> None:
+        nonlocal beaten
+        if time.monotonic() - beaten > channel.peer_timeout / BEATS:
+            if request.answered.is_set():
+                request.result()
+            say(channel, state="waiting")
+            beaten = time.monotonic()
+
+    return beat

@@ -1,7 +1,10 @@
 """A frozen model: a public file with the network and its preprocessing, and private weights."""
 
 import hashlib
+import os
+import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from interpkit._extras import needs_extra
 from interpkit._files import StrPath, atomic_write
 from interpkit.secure import container
 from interpkit.secure.errors import FormatError
@@ -20,7 +24,7 @@ from interpkit.secure.graph.tracing import FromClient, trace
 from interpkit.secure.net import memory_networks
 from interpkit.secure.nn import load_onnx
 from interpkit.secure.nn.onnx_program import Port
-from interpkit.secure.nn.state import extra, read_safetensors
+from interpkit.secure.nn.state import read_safetensors
 from interpkit.secure.runtime.executor import Executor
 from interpkit.secure.runtime.offers import Offer
 from interpkit.secure.runtime.schedule import cost
@@ -37,6 +41,12 @@ KEPT_GRAPHS = 16  # as many as the dealer keeps
 _VERSION = 1
 
 
+def folder_of(path: StrPath) -> Path:
+    """A frozen model is named by its folder, or by its public file."""
+    path = Path(path)
+    return path.parent if path.name == PUBLIC and not path.is_dir() else path
+
+
 class Frozen:
     """The public part of a frozen model, which makes the job for a photograph of any size.
 
@@ -47,10 +57,16 @@ class Frozen:
         The shape of each output that is served, by name.
     digest : str
         Of the network, the preprocessing and those outputs. It tells nothing of the weights.
+    serial : str
+        Random, and new for each `freeze`. It binds the two files to each other.
     """
 
     def __init__(
-        self, network: Graph, preprocessing: Preprocessing, outputs: Sequence[str] | None = None
+        self,
+        network: Graph,
+        preprocessing: Preprocessing,
+        serial: str,
+        outputs: Sequence[str] | None = None,
     ) -> None:
         ports = {(each.name, each.owner, each.fixed) for each in network.inputs}
         shapes = [each.spec.shape for each in network.inputs if not each.fixed]
@@ -61,7 +77,7 @@ class Frozen:
             or any((each.receiver, each.entry) != ("client", None) for each in network.outputs)
         ):
             raise ValueError("the graph is not one from a photograph and weights to a client")
-        self.network, self.preprocessing = network, preprocessing
+        self.network, self.preprocessing, self.serial = network, preprocessing, serial
         shapes_by_name = {each.name: each.node.shape for each in network.outputs}
         self.outputs = {n: shapes_by_name[n] for n in chosen_outputs(outputs, shapes_by_name)}
         self.digest = key_of(_VERSION, network.digest, preprocessing, list(self.outputs)).hex()
@@ -70,21 +86,26 @@ class Frozen:
     @classmethod
     def load(cls, folder: StrPath, outputs: Sequence[str] | None = None) -> "Frozen":
         """Read what `freeze` made public, to serve all its outputs or just `outputs`."""
-        path = Path(folder, PUBLIC)
+        folder = folder_of(folder)
+        path = folder / PUBLIC
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a folder from `freeze`: it has no {PUBLIC}")
         with container.unpack("model", _VERSION, path.read_bytes(), str(path)) as (header, arrays):
-            whole = cls(Graph.from_bytes(arrays[0].tobytes(), "its graph"), Preprocessing(**header))
-        return cls(whole.network, whole.preprocessing, outputs)
+            network = Graph.from_bytes(arrays[0].tobytes(), "its graph")
+            steps = Preprocessing(**header["preprocessing"])
+            whole = cls(network, steps, container.text_of(header["serial"]))
+        return cls(network, steps, whole.serial, outputs)
 
     def load_weights(self, path: StrPath) -> Weights:
         """Read the private file, and check it as a job would."""
         if not Path(path).is_file():
             raise FileNotFoundError(f"party {OWNER} needs the weights, but there is no {path}")
         weights = Weights(read_safetensors(path))
-        with extra("safetensors").safe_open(path, "np") as file:
+        with needs_extra("secure", "a frozen model"):
+            from safetensors import safe_open
+        with safe_open(path, "np") as file:
             if (file.metadata() or {}).get("checksum") != self._checksum(weights):
-                raise FormatError(f"{path} is damaged, or was frozen with another model")
+                raise FormatError(f"{path} is damaged, or is from another freeze than {PUBLIC}")
         self._check_weights(weights)
         return weights
 
@@ -139,7 +160,7 @@ class Frozen:
 
     def _checksum(self, weights: Mapping[str, Array]) -> str:
         """It stays in the private file, since it would let others test guesses."""
-        checksum = hashlib.sha256(self.network.digest.encode())
+        checksum = hashlib.sha256(key_of(self.serial, self.network.digest, self.preprocessing))
         for name, array in sorted(weights.items()):
             checksum.update(key_of(name, array.dtype.name, array.shape))
             checksum.update(array.tobytes())
@@ -168,12 +189,19 @@ def freeze(
         Replace a frozen model that is there.
     fit, short_side, mean, std, method, convention, antialias
         As in `interpkit.preprocess`, but the defaults are "crop" and "pillow".
+    bgr : bool
+        The model takes BGR, and `mean` and `std` are in that order. Clients still send RGB.
     max_pixels : int
         The largest photograph to take.
     """
+    with needs_extra("secure", "a frozen model"):
+        from safetensors.numpy import save
+
     paths = Path(folder, PRIVATE), Path(folder, PUBLIC)
     for path in paths:
-        if not overwrite and (path.exists() or path.is_symlink()):
+        if not overwrite and os.path.lexists(
+            path
+        ):  # before the work, as well as when it is written
             raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
     model = load_onnx(onnx, outputs)
     steps = Preprocessing(*_layout(model.inputs, size), **preprocessing)
@@ -184,19 +212,22 @@ def freeze(
 
     image = {"image": Spec(steps.input_shape, np.float32)}
     graph = trace(network, image, image | {"weights": model.weights}, reveal_to="client")
-    frozen = Frozen(graph, steps)
+    frozen = Frozen(graph, steps, secrets.token_hex(16))
     frozen._check_weights(model.weights)
-    private = extra("safetensors.numpy").save(
+    private = save(
         {name: np.asarray(array, order="C") for name, array in model.weights.items()},
         {"checksum": frozen._checksum(model.weights)},
     )
-    public = container.pack(
-        "model", _VERSION, asdict(steps), [np.frombuffer(graph.to_bytes(), np.uint8)]
-    )
+    header = {"preprocessing": asdict(steps), "serial": frozen.serial}
+    public = container.pack("model", _VERSION, header, [np.frombuffer(graph.to_bytes(), np.uint8)])
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for path, content in zip(paths, (private, public), strict=True):
-        with atomic_write(path, private=content is private, overwrite=overwrite) as file:
+    with ExitStack() as stack:  # both are on the disk before either takes its name
+        for path, content in zip(paths, (private, public), strict=True):
+            writer = atomic_write(path, private=content is private, overwrite=overwrite)
+            file = stack.enter_context(writer)
             file.write(content)
+            file.flush()
+            os.fsync(file)
     return frozen
 
 

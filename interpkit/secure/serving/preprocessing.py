@@ -1,5 +1,6 @@
 """From a photograph of any size to a model's input, and from a mask back to the photograph."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ from interpkit.secure.spec import Array, Shape, Spec
 
 MAX_PIXELS = 1 << 24  # a 16-megapixel photograph, whose share is 403 MB
 MAX_ASPECT = 20  # a crop resizes the whole photograph first, so a thin one would grow huge
+MAX_GROWTH = 4  # of a resized photograph's pixels, over those of a square one
+FEW_PIXELS = 1 << 21  # which any photograph may grow to: 50 MB of shares
 MAX_SIDE = 4096  # of a model's input, and of a short side
 MAX_CHANNELS = 4
 
@@ -32,6 +35,7 @@ class Preprocessing:
     convention: str = "pillow"
     antialias: bool | None = None
     max_pixels: int = MAX_PIXELS
+    bgr: bool = False  # the model's order of colours, which mean and std follow
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", tuple(self.size))
@@ -42,11 +46,16 @@ class Preprocessing:
                 raise ValueError(
                     f"{name} takes one finite number, or one for each of {self.channels} channels"
                 )
+            if np.abs(values).max() > 1:
+                raise ValueError(
+                    f"{name} is for pixels scaled to 0..1, so it is at most 1. If mean and std "
+                    "are for 0..255, divide both by 255, even a std of 1"
+                )
             object.__setattr__(self, name, tuple(values.tolist()))
         if min(map(abs, self.std)) < 1 / 256:
             raise ValueError(f"std must be at least 1/256, not {self.std}")
-        if max(map(abs, self.mean)) > 1 and max(map(abs, self.std)) > 1:
-            raise ValueError("mean and std are on the 0..1 scale: divide both by 255")
+        if self.bgr and self.channels != 3:
+            raise ValueError(f"bgr is for a model of 3 channels, not {self.channels}")
         if type(self.max_pixels) is not int or not 1 <= self.max_pixels <= MAX_PIXELS:
             raise ValueError(f"max_pixels is from 1 to {MAX_PIXELS:,}, not {self.max_pixels!r}")
         self._layout((1, 1))
@@ -78,12 +87,25 @@ class Preprocessing:
                 f"a photograph of {width}x{height} is too thin: one side may be at most "
                 f"{MAX_ASPECT} times the other"
             )
+        square = max(math.prod(self._layout((1, 1))[0]), math.prod(self.size))
+        most = min(max(MAX_GROWTH * square, FEW_PIXELS, height * width), MAX_PIXELS)
+        if (pixels := math.prod(self.resized_shape(shape)[:2])) > most:
+            raise ValueError(
+                f"a photograph of {width}x{height} is too thin for this model: it would grow to "
+                f"{pixels:,} pixels before the crop, and the limit is {most:,}; crop it first"
+            )
         return Spec(shape, np.uint8)
+
+    def resized_shape(self, shape: Shape) -> Shape:
+        """Of a photograph, before any crop or margins."""
+        return *self._layout(shape)[0], self.channels
 
     def __call__(self, image: Any) -> Any:
         """The model's input, from float32 pixels, secret or plain. They are never rounded."""
         size, kept, margins = self._layout(image.shape)
         x = resize(image, size, axes=(0, 1), **self._options)[kept]
+        if self.bgr:
+            x = x[..., ::-1]
         if np.any(margins):
             x = np.pad(x, [*margins, (0, 0)])
         mean, std = np.array(self.mean), np.array(self.std)
@@ -91,17 +113,31 @@ class Preprocessing:
         x = x - public((mean / std).astype(np.float32))
         return (x.transpose(2, 0, 1) if self.channels_first else x)[None]
 
+    def mask_axes(self, shape: Shape) -> list[tuple[int, int]]:
+        """Each pair of an output's axes that could be the height and width of the model's input."""
+        if len(shape) not in (3, 4) or shape[0] != 1:
+            return []
+        pairs = [(axis, axis + 1) for axis in range(1, len(shape) - 1)]
+        return [(y, x) for y, x in pairs if _in_proportion((shape[y], shape[x]), self.size)]
+
+    def check_mask(self, shape: Shape) -> tuple[int, int]:
+        """The height and width axes of an output that can be read as a mask in just one way."""
+        found = self.mask_axes(shape)
+        if len(found) != 1:
+            why = "its channels could be first or last" if found else "no two axes fit"
+            raise ValueError(
+                f"an output of shape {shape} is not a mask of the model's "
+                f"{self.size[1]}x{self.size[0]} input: {why}"
+            )
+        return found[0]
+
     def mask(self, scores: Array, shape: Shape, threshold: float = 0) -> Array:
         """An output that covers the model's input, as an image that covers the photograph.
 
         With several channels a pixel is the number of the highest; with one, it is 255 above
         `threshold`. What the crop left out is 0.
         """
-        if scores.ndim not in (3, 4) or len(scores) != 1:
-            raise ValueError(f"an output of shape {scores.shape} is not a mask")
-        planes = scores[0, ..., None] if scores.ndim == 3 else scores[0]
-        if scores.ndim == 4 and self.channels_first:
-            planes = np.moveaxis(planes, 0, -1)
+        planes = np.atleast_3d(np.moveaxis(scores, self.check_mask(scores.shape), (1, 2))[0])
         if scores.dtype.kind == "f":
             planes = resize(planes.astype(np.float32), self.size, axes=(0, 1))
         if planes.shape[2] > 1:
@@ -127,6 +163,7 @@ class Preprocessing:
         return (
             f"{self.fit} to {self.size[1]}x{self.size[0]}{short}, {self.method} as in "
             f"{self.convention}{antialias}; scaled to 0..1, then mean {mean} and std {std}"
+            f"{', in BGR order' if self.bgr else ''}"
         )
 
     @property
@@ -143,3 +180,16 @@ class Preprocessing:
             kept.append(slice(max(-corner, 0), min(room - corner, side)))
             margins.append((max(corner, 0), max(room - corner - side, 0)))
         return (height, width), tuple(kept), margins
+
+
+def _in_proportion(sides: tuple[int, int], size: tuple[int, int]) -> bool:
+    """Whether `sides` is `size`, a multiple of it, or what one stride leaves of it."""
+    (height, width), factor = size, sides[0] // size[0]
+    return sides == (factor * height, factor * width) or (
+        min(sides) > 1
+        and any(
+            sides == (rounded(height / stride), rounded(width / stride))
+            for stride in range(2, min(size))
+            for rounded in (math.floor, math.ceil)
+        )
+    )

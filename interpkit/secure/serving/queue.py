@@ -13,7 +13,9 @@ from interpkit.secure.serving.wire import BusyError
 from interpkit.secure.shares import Share
 from interpkit.secure.spec import Shape
 
-MAX_BYTES = 2 << 30  # of the shares in a queue; one client may hold half
+MAX_BYTES = (
+    2 << 30
+)  # of the shares in a queue, as uploaded and as resized; one client may hold half
 BATCH = 4
 NEAR = 0.001  # seconds of a round trip between the parties
 
@@ -46,6 +48,7 @@ class Request:
     id: str
     client: str  # the fingerprint of its certificate
     shape: Shape
+    resized: Shape = (0,)  # what its job makes of the photograph, before any crop
     since: float = field(default_factory=time.monotonic)
     share: Share | None = None  # from the end of its upload until it is taken
     answer: Answer | None = None
@@ -59,6 +62,16 @@ class Request:
     @property
     def size(self) -> int:
         return 8 * math.prod(self.shape)
+
+    @property
+    def memory(self) -> int:
+        return self.size + 8 * math.prod(self.resized)
+
+    def result(self) -> dict[str, Share]:
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        assert self.answer is not None
+        return self.answer
 
 
 Taken = tuple[Request, Share]
@@ -89,7 +102,7 @@ class Queue:
                 (held, self.limits.queue, MAX_BYTES, "its queue"),
                 (own, self.limits.each, MAX_BYTES // 2, "this client's part of its queue"),
             ):
-                if len(group) > most or sum(each.size for each in group) > room:
+                if len(group) > most or sum(each.memory for each in group) > room:
                     raise BusyError(self.role, f"{what} is full ({len(group) - 1} held)")
             self._requests[request.id] = request
         try:

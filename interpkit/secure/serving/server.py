@@ -14,12 +14,13 @@ from interpkit.secure.errors import DisagreementError, PeerError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.net import Cluster, join
 from interpkit.secure.net.clients import FOLDER, load_clients, server_context
-from interpkit.secure.net.faults import named
+from interpkit.secure.net.faults import Notice, named
 from interpkit.secure.net.listener import Listener, listen
+from interpkit.secure.net.sessions import Credentials
 from interpkit.secure.runtime.messages import hear, quoted, tell
 from interpkit.secure.runtime.session import Outcome, Session
 from interpkit.secure.serving.desk import Desk
-from interpkit.secure.serving.frozen import OWNER, PRIVATE, Frozen
+from interpkit.secure.serving.frozen import OWNER, PRIVATE, Frozen, folder_of
 from interpkit.secure.serving.queue import Limits, Queue, Request, Taken
 from interpkit.secure.shares import Share
 
@@ -51,17 +52,19 @@ class Server:
             raise ValueError(f'role must be "a" or "b", not {role!r}')
         if weights is not None and role != OWNER:
             raise ValueError(f"only party {OWNER} may be given the weights")
-        self.cluster, self.role, self._key, self._threads = cluster, role, key, threads
+        self.cluster, self.role, self._threads = cluster, role, threads
         self._queue = Queue(role, Limits(**limits))
         self.model = Frozen.load(folder, outputs)
         self._clients = load_clients(Path(clients or cluster.path.parent / FOLDER))
         self._context = server_context(cluster, role, key, self._clients)
+        self._key = Credentials.load(cluster, role, key)
         self._weights = None
         if role == OWNER:
-            self._weights = self.model.load_weights(weights or Path(folder, PRIVATE))
+            self._weights = self.model.load_weights(weights or folder_of(folder) / PRIVATE)
         self._blank = self.model.blank_job(role, self._weights)
         self._ready, self._since = False, time.monotonic()
         self._round_trip = math.inf  # the quickest of this session, as party a sees it
+        self._logged = ""  # the last fault since it was ready
         self._counts = {"batches": 0, "maskings": 0}
 
     def serve(self) -> NoReturn:
@@ -98,8 +101,12 @@ class Server:
             self._lose(PeerError(self.role, f"{named(self.role)} failed ({type(error).__name__})"))
 
     def _lose(self, fault: Exception) -> None:
-        if str(fault) != str(self._queue.fault):
+        if str(fault) != self._logged:
             log.warning("%s; trying to rejoin", fault)
+            self._logged = str(fault)
+        if isinstance(fault, PeerError):  # its text may hold addresses, which are not for clients
+            notice = Notice.of(fault, self.role)
+            fault = notice.error(notice.role)
         self._fail(fault)
 
     def _fail(self, error: Exception) -> None:
@@ -115,7 +122,7 @@ class Server:
                 f"{named(session.peer)} serves model {theirs}, "
                 f"but {named(self.role)} serves {self.model.digest}"
             )
-        self._queue.fault, self._round_trip = None, math.inf
+        self._queue.fault, self._logged, self._round_trip = None, "", math.inf
         cost = session.run(*self._blank).cost
         self._counts["maskings"] += 1
         self._ready = True

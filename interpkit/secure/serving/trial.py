@@ -2,32 +2,84 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, NoReturn
 
 from interpkit._files import StrPath
 from interpkit._kernels.pool import default_threads
 from interpkit.secure.errors import PeerError
 from interpkit.secure.net import ROLES, Cluster
-from interpkit.secure.net.clients import init_trial
+from interpkit.secure.net.certificates import CLIENT
+from interpkit.secure.net.clients import FOLDER, init_trial, load_clients, own_certificate
 from interpkit.secure.net.cluster import CLIENT_PORTS, TIMEOUT
 from interpkit.secure.net.faults import named
+from interpkit.secure.net.listener import listen
+from interpkit.secure.serving.client import Client
+from interpkit.secure.serving.server import Server
 
 _MAIN = (
     f"import runpy, {__name__} as trial; trial.end_with_parent(); "
     "runpy.run_module('interpkit', run_name='__main__')"
 )
 _GRACE = 5  # seconds
+_POLL = 0.2
 _PORTS = range(20000, 32768)  # below those that outgoing connections are given
 
 Process = subprocess.Popen[bytes]
+
+
+def serve(
+    folder: StrPath,
+    cluster_file: StrPath | None,
+    announce: Callable[[Cluster], None],
+    clients: StrPath | None = None,
+    **options: Any,
+) -> NoReturn:
+    """Serve until interrupted, with new keys unless there is a cluster file."""
+    with tempfile.TemporaryDirectory(prefix="interpkit-") as scratch:
+        cluster = Cluster.load(cluster_file) if cluster_file else loopback_cluster(scratch)
+        _check_loopback(cluster)
+        options["clients"] = _admitted(cluster, clients, Path(scratch, "admitted"))
+        Server(cluster, "b", folder, **options)  # one error, before any role listens
+        _check_ports(cluster)
+        client = Client(cluster)
+        with running(commands(cluster, folder, **options)) as processes:
+            while not all(each.ready for each in client.status(wait=_POLL).values()):
+                _check_alive(processes)
+            announce(cluster)
+            while True:
+                _check_alive(processes)
+                time.sleep(_POLL)
+
+
+def _admitted(cluster: Cluster, clients: StrPath | None, folder: Path) -> Path:
+    """Fill `folder` with the clients' certificates and the trial's own, which asks for status."""
+    own = own_certificate(cluster.key(CLIENT, None))
+    others = load_clients(Path(clients or cluster.path.parent / FOLDER)).values()
+    paths = {own.fingerprint: (own.path, f"trial-{own.fingerprint[:8]}.crt")}
+    paths |= {each.fingerprint: (each.path, each.path.name) for each in others}
+    folder.mkdir()
+    for source, name in paths.values():
+        shutil.copyfile(source, folder / name)
+    return folder
+
+
+def _check_ports(cluster: Cluster) -> None:
+    """Servers that are running already would answer for this trial's."""
+    a, b, dealer = (cluster.members[role] for role in ROLES)
+    for address in filter(None, (a.clients_listen, b.clients_listen, b.listen, dealer.listen)):
+        listen(address).close()
 
 
 def loopback_cluster(folder: StrPath, timeout: float = TIMEOUT) -> Cluster:
@@ -43,7 +95,7 @@ def loopback_cluster(folder: StrPath, timeout: float = TIMEOUT) -> Cluster:
     return Cluster.load(init_trial(folder, dict(zip(names, ports, strict=True)), timeout=timeout))
 
 
-def check_loopback(cluster: Cluster) -> None:
+def _check_loopback(cluster: Cluster) -> None:
     for member in cluster.members.values():
         for address in member.address, member.listen, member.clients, member.clients_listen:
             if address and not _is_loopback(address.host):
@@ -119,7 +171,7 @@ def running(
                 process.kill()
 
 
-def check_alive(processes: Mapping[str, Process]) -> None:
+def _check_alive(processes: Mapping[str, Process]) -> None:
     for role, process in processes.items():
         if (status := process.poll()) is not None:
             raise PeerError(role, f"the process of {named(role)} ended with status {status}")

@@ -3,10 +3,12 @@
     server: the model, its own state, and a fresh ticket
     client: the request's id, which is both servers' tickets, and the photograph's shape
     server: accepted
-    client: its share, first to b and then to a, so that b has whatever a proposes
-    server: received; a heartbeat now and then; done, and a Share of each output
+    client: a word that it goes on, and its share; to b first, so that b has what a proposes
+    server: received; done, and a Share of each output
 
+From the start of the upload until it is done, the server sends a heartbeat now and then.
 A refusal may take the place of any of the server's messages, and ends the connection.
+So may an empty message take the place of the client's.
 """
 
 import json

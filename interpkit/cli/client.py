@@ -1,0 +1,78 @@
+"""`interpkit predict` and `interpkit status`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interpkit.cli._options import CLUSTER, add_file_options, add_outputs, given, number
+from interpkit.cli._terminal import show
+
+if TYPE_CHECKING:
+    from interpkit.secure.serving import Client
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    _add_predict(commands)
+    _add_status(commands)
+
+
+def _add_predict(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "predict",
+        help="run a served model on photographs that no server sees",
+        description="Split each photograph, send a share to each party, and combine their answers. "
+        "The servers learn its size.",
+    )
+    add = parser.add_argument
+    add("photographs", type=Path, nargs="+", metavar="PHOTO")
+    add_outputs(parser, "an output to show and save")
+    add("--top", type=number(int), default=5, metavar="N", help="scores to show (default: 5)")
+    add("--labels", type=Path, metavar="FILE", help="the names of the classes, one on each line")
+    add("-o", dest="arrays", metavar="DIR", help="save the outputs as DIR/NAME.npz")
+    add("--masks", metavar="DIR", help="save a mask of the photograph's size as DIR/NAME.png")
+    add(
+        "--threshold", type=float, default=0, metavar="X", help="of a one-channel mask (default: 0)"
+    )
+    _add_client(parser)
+    add_file_options(parser, reads=True, writes=False)
+    parser.set_defaults(run=_predict)
+
+
+def _add_status(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "status",
+        help="ask both servers how they are",
+        description="It needs a client's key, and exits with 1 unless both servers are ready.",
+    )
+    parser.add_argument(
+        "--wait", type=number(float), default=0, metavar="SECONDS", help="for both to be ready"
+    )
+    _add_client(parser)
+    parser.set_defaults(run=_status)
+
+
+def _add_client(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("servers").add_argument
+    add("--cluster", type=Path, default=CLUSTER, metavar="FILE", help=f"default: {CLUSTER}")
+    add("--key", type=Path, metavar="FILE", help="default: client.key beside the cluster file")
+    add("--digest", metavar="HEX", help="accept only this model, as `inspect` shows it")
+    add("--timeout", type=float, metavar="SECONDS", help="default: the cluster file's")
+
+
+def _client(arguments: argparse.Namespace) -> "Client":
+    from interpkit.secure.serving import Client
+
+    return Client(arguments.cluster, **given(arguments, "key", "digest", "timeout"))
+
+
+def _status(arguments: argparse.Namespace) -> int:
+    found = _client(arguments).status(arguments.wait)
+    for role, status in found.items():
+        show(f"{role}: {status}")
+    return 0 if all(status.ready for status in found.values()) else 1
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    from interpkit.cli._predictions import predict_files
+
+    return predict_files(_client(arguments), arguments)
