@@ -30,7 +30,8 @@ def open_bits(me: Party, step: Step, bits: Array | None) -> Rounds:
     sent: Array = np.packbits(flat(bits, step.shape, np.uint8))
     sent ^= me.random.draw(len(sent), np.uint8)
     received = yield from swap(sent)
-    return np.unpackbits((received ^ sent).view(np.uint8), count=step.size)
+    opened: Array = received ^ sent
+    return np.unpackbits(opened, count=step.size)
 
 
 def flips(me: Dealer, step: Step, bits: Array | None) -> Rounds:
