@@ -1,6 +1,7 @@
 """The geometry of sliding windows on NCHW arrays, for plain numbers and the ring alike."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -142,7 +143,7 @@ def plain_max_pool(
 def scatter(x: Array, places: Array, axis: int, size: int) -> Array:
     """The transpose of `take`: add each slice along `axis` into its place."""
     result = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype)
-    index = (*(slice(None),) * axis, places)
+    index: Any = (*(slice(None),) * axis, places)
     if crowding(places) > 1:
         np.add.at(result, index, x)
     else:

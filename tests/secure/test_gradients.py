@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from roles import shared
-from support import peer
+from support import RECIPES, peer
 
 import interpkit as ik
 from interpkit import secure
@@ -32,6 +32,11 @@ def same(function, *shapes):
     return function, function, *shapes
 
 
+def activation(name):
+    ours, theirs = getattr(nn, name)(), getattr(torch.nn, name)()
+    return lambda x: ours(4 * x), lambda x: theirs(4 * x), (99,)
+
+
 # Our function, torch's, and the shapes of their arguments.
 CASES = {
     "broadcasts": same(lambda x, y: (x + y) * y - x * x, (3, 1), (2, 1, 4)),
@@ -51,24 +56,8 @@ CASES = {
     "log": (lambda x: np.log(x * x + 0.5), lambda x: (x * x + 0.5).log(), (20,)),
     "sqrt": same(lambda x: (x * x + 0.5) ** 0.5, (20,)),
     "erf": (G.erf, torch.erf, (20,)),
-    **{
-        name: (
-            lambda x, f=getattr(nn, name)(): f(4 * x),
-            lambda x, f=getattr(torch.nn, name)(): f(4 * x),
-            (99,),
-        )
-        for name in [
-            "ReLU",
-            "ReLU6",
-            "LeakyReLU",
-            "GELU",
-            "SiLU",
-            "Sigmoid",
-            "Tanh",
-            "Hardswish",
-            "Hardsigmoid",
-        ]
-    },
+    **{name: activation(name) for name in ("ReLU", "ReLU6", "LeakyReLU", "GELU", "SiLU")},
+    **{name: activation(name) for name in ("Sigmoid", "Tanh", "Hardswish", "Hardsigmoid")},
     "gelu tanh": (nn.GELU("tanh"), torch.nn.GELU("tanh"), (99,)),
     "softmax": (nn.Softmax(0), torch.nn.Softmax(0), (5, 3)),
     "layer norm": (lambda x: G.standardize(x, 1e-5), lambda x: F.layer_norm(x, (16,)), (3, 16)),
@@ -169,6 +158,47 @@ def test_ties_go_as_in_torch(case):
     check(lambda x: ours(*x.values()), lambda x: theirs(*x.values()), arrays)
 
 
+@pytest.mark.parametrize("owners", ["ab", "bs", "sa", "ps", "sp"])
+def test_inputs_of_either_party_or_shared_or_public(owners):
+    rng = np.random.default_rng(0)
+    arrays = {"x": on_grid(rng, (1, 2, 5, 5)), "y": on_grid(rng, (1, 2, 5, 5))}
+
+    def loss(x, y):
+        paths = nn.ReLU(), nn.MaxPool2d(3, 1, 1), nn.GELU(), nn.ReLU6(), lambda x: np.flip(x, 2)
+        return sum((path(x) * (y + 1)).sum() + path(x).sum() for path in paths)
+
+    a, b, known = {}, {}, {}
+    for (name, array), owner in zip(arrays.items(), owners, strict=True):
+        if owner == "s":
+            a[name], b[name] = secure.split(array)
+        else:
+            {"a": a, "b": b, "p": known}[owner][name] = array
+
+    def job(**given):
+        given |= secure.public(known)
+        return secure.grad(loss)(given["x"], given["y"])
+
+    found = secure.run(job, a, b, reveal_to="b").value
+    close(found, secure.grad(loss)(*arrays.values()), TOLERANCE)
+
+
+FLIPPED = ik.conventions.onnx(
+    coordinate_transformation_mode="tf_crop_and_resize", roi=[1.2, 0.3, 0.1, 0.6]
+)
+
+
+@pytest.mark.parametrize("recipe", [*RECIPES, {"convention": FLIPPED}])
+def test_every_resize_goes_back_by_its_transposed_taps(recipe):
+    g = on_grid(np.random.default_rng(0), (4, 23))
+
+    def job(g):
+        x = secure.public(np.zeros((30, 5)))
+        return secure.grad(lambda x: (ik.resize(x, g.shape, **recipe) * g).sum())(x)
+
+    found = secure.run(job, *shared(g=g), reveal_to="a").value
+    close(found, ik.Resizer((30, 5), g.shape, **recipe).backward(g), TOLERANCE)
+
+
 def check_model(build, shape, call=lambda model, x, wrap, **weights: model(x, **weights)):
     ours, theirs, rng = build(nn), build(torch.nn).double(), np.random.default_rng(0)
     arrays = {name: on_grid(rng, w.shape, 0.3) for name, w in ours.weights.items()}
@@ -223,10 +253,10 @@ def test_every_operation_on_floats_has_a_rule():
 
 
 def test_gradients_of_gradients():
+    def inner(x):
+        return (G.standardize(nn.ReLU()(CASES["cubic"][0](x))[..., 1:, :], 0.5) ** 3).mean()
+
     def ours(x):
-        inner = lambda x: (
-            G.standardize(nn.ReLU()(CASES["cubic"][0](x))[..., 1:, :], 0.5) ** 3
-        ).mean()  # noqa: E731
         return secure.grad(inner)(x["x"])
 
     def theirs(x):

@@ -273,7 +273,7 @@ class Arithmetic(Circuit):
     def _views(self, x: Value, y: Value) -> list[Step]:
         """What each role multiplies. protocols/mask.py and protocols/hide.py say why it is safe."""
         if self._mirrored(x, y):
-            return [self.emit("mask", [self.settled(v)], v.shape, EVERYONE) for v in (x, y)]
+            return [self._masked(self.step(v)) for v in (x, y)]
         hidden = y if y.owner and not (x.owner and self.step(x).keeper) else x
         return [
             self.emit("hide", [self.step(v)], v.shape, EVERYONE, owner=hidden.owner)
@@ -281,6 +281,17 @@ class Arithmetic(Circuit):
             else self.emit("hand_over", [self.settled(v)], v.shape, EVERYONE, owner=hidden.owner)
             for side, v in enumerate((x, y))
         ]
+
+    def _masked(self, step: Step) -> Step:
+        """A mask belongs to a value, so it also serves the transposes that gradients use."""
+        moves = []
+        while step.kind == "arrange" and step.params["op"] == "transpose":
+            moves.append(step)
+            step = step.inputs[0]
+        view = self.emit("mask", [self._settled(step)], step.shape, EVERYONE)
+        for move in reversed(moves):
+            view = self.emit("arrange", [view], move.shape, EVERYONE, **move.params)
+        return view
 
     def rounded(self, x: Value, fraction: int = 0, ties: str = "up") -> Value:
         """Exactly, to `fraction` bits. Halves go "up" or to "even"; "floor" rounds all down."""

@@ -236,8 +236,10 @@ class Circuit:
 
     def settled(self, x: Value) -> Step:
         """With no term at the dealer."""
-        step = self.step(x)
-        return self.emit("settle", [step], x.shape, BOTH) if "dealer" in step.holders else step
+        return self._settled(self.step(x))
+
+    def _settled(self, step: Step) -> Step:
+        return self.emit("settle", [step], step.shape, BOTH) if "dealer" in step.holders else step
 
     def truncate(self, x: Value, scale: int) -> Value:
         """With at most `scale` fraction bits. It errs by under one unit, and zero on average."""

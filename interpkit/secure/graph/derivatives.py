@@ -83,8 +83,10 @@ def _matmul(g: Any, out: Any, x: Any, y: Any) -> Pulls:
 def _kernel_gradient(image: Any, result: Any, kernel: Shape, **window: Any) -> Any:
     """A convolution that sums over the batch, with stride and dilation exchanged."""
     groups, (batch, _, *sides) = window["groups"], image.shape
-    planes = image.reshape(batch, groups, -1, *sides).swapaxes(0, 2)
-    planes = planes.reshape(-1, groups * batch, *sides)
+    planes = image.swapaxes(0, 1)
+    if groups > 1:
+        planes = planes.reshape(groups, -1, batch, *sides).swapaxes(0, 1)
+        planes = planes.reshape(-1, groups * batch, *sides)
     geometry = window["dilation"], window["padding"], window["stride"], groups
     return conv2d(planes, result.swapaxes(0, 1), *geometry).swapaxes(0, 1)[
         :, :, : kernel[2], : kernel[3]

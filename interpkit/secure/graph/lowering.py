@@ -35,6 +35,7 @@ _EXACT = {*_PASSING, "minimum", "absolute", "where", "sum", "max", "min", "cast"
     "mean",
     "resize",
 }
+_EXACT |= {"confine", "relu_backward", "max_pool_backward", "scatter"}
 
 _MAX_OWNED = 1 << 40  # past this, a party's own float has the range of an undeclared input
 
@@ -193,7 +194,8 @@ def _clipped(self: Lowering, node: Node) -> Value | None:
     if not ends:
         return None
     if ends == {"maximum": 0} and ("relu_backward", node.key) in self.undone:
-        value, self.above[node.key] = piecewise.rectified(self.c, self.c.guard(self.value(inner)))
+        value, exact = self.c.guard(self.value(inner)), node.key in self.shown
+        value, self.above[node.key] = piecewise.rectified(self.c, value, exact=exact)
         return value
     value = self.value(inner) if "minimum" in ends else self.tamed(inner, node)
     low, high = ends.get("maximum"), ends.get("minimum")
@@ -236,11 +238,13 @@ def _relu_backward(self: Lowering, node: Node, g: Node, y: Node) -> Value:
         above = piecewise.negate_bit(c, piecewise.at_least(c, constant(0, 0), self.value(y)))
     # Products come next, so one opening serves the choice, their guard and their truncation.
     value = c.guard(self.value(g))
-    return piecewise.masked(c, above, value, min(value.scale - usual_scale(value), MAX_SHIFT))
+    shift = 0 if node.key in self.shown else min(value.scale - usual_scale(value), MAX_SHIFT)
+    return piecewise.masked(c, above, value, shift)
 
 
 def _confine(self: Lowering, node: Node, x: Node, limit: int) -> Value:
-    return self.c.truncate(self.c.guard(self.value(x), limit), FRACTION)
+    value = self.c.guard(self.value(x), limit)
+    return value if node.key in self.shown else self.c.truncate(value, FRACTION)
 
 
 def _product(self: Lowering, node: Node, x: Node, y: Node, **attrs: Any) -> Value:

@@ -165,9 +165,9 @@ def masked(c: Arithmetic, bit: Value, x: Value, shift: int = 0) -> Value:
     return where(c, bit, c.truncate(x, x.scale - shift), constant(0, 0))
 
 
-def rectified(c: Arithmetic, x: Value) -> tuple[Value, Value]:
-    """max(x, 0) at x's usual scale, and whether that is above zero, from one comparison."""
-    pieces = Pieces(c, x, usual_scale(x), [1])
+def rectified(c: Arithmetic, x: Value, *, exact: bool) -> tuple[Value, Value]:
+    """max(x, 0), as `clip` gives it, and whether that is above zero, from one comparison."""
+    pieces = Pieces(c, x, x.scale if exact else usual_scale(x), [1])
     above = pieces.reaches(0)
     return masked(c, above, pieces.x, pieces.shift).between(0, max(pieces.high, 0)), above
 
