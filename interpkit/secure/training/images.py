@@ -1,0 +1,101 @@
+"""A party's own images, read as batches need them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interpkit._extras import needs_extra
+from interpkit._files import StrPath
+from interpkit._preprocess import preprocess
+from interpkit.secure.spec import Array
+
+_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
+_SUFFIXES = {".jpg", ".tif", *(f".{name.lower()}" for name in _FORMATS)}
+
+
+def _throw(error: OSError) -> None:
+    raise error
+
+
+class ImageFolder:
+    """Images as float32 NCHW, in the order of their paths. Index it as an array.
+
+    Parameters
+    ----------
+    root : path
+    size : (int, int)
+    classes : sequence of str, optional
+        The sub-folders, in the order that gives `labels` their numbers. They are listed, not
+        found, so that a class that one party lacks cannot shift the others.
+    channels : 1 or 3
+    **options
+        For `interpkit.preprocess`, such as `fit`, `mean` and `std`.
+    """
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(
+        self,
+        root: StrPath,
+        size: Sequence[int],
+        *,
+        classes: Sequence[str] | None = None,
+        channels: int = 3,
+        **options: Any,
+    ) -> None:
+        if channels not in (1, 3):
+            raise ValueError(f"channels is 1 or 3, not {channels!r}")
+        self.root, self.classes, self._options = Path(root), classes, options
+        names = sorted(
+            Path(folder, name).relative_to(root).parts
+            for folder, _, files in os.walk(root, onerror=_throw, followlinks=True)
+            for name in files
+        )
+        self._names = [
+            parts
+            for parts in names
+            if Path(*parts).suffix.lower() in _SUFFIXES and not any(p[0] == "." for p in parts)
+        ]
+        if not self._names:
+            raise ValueError(f"{str(root)!r} holds no images")
+        for parts in self._names:
+            if classes is not None and (len(parts) < 2 or parts[0] not in classes):
+                raise ValueError(f"{Path(root, *parts)} is not in the sub-folder of a listed class")
+        probe = preprocess([np.zeros((1, 1, channels), np.uint8)], size, **options)
+        self.shape = (len(self._names), *probe.shape[1:])
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(self.root, *parts) for parts in self._names]
+
+    @property
+    def labels(self) -> Array:
+        if self.classes is None:
+            raise ValueError("labels come from sub-folders, so list those in classes=")
+        return np.array([self.classes.index(parts[0]) for parts in self._names], np.int64)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Array:
+        rows = np.arange(len(self))[index]
+        images = [self._read(Path(self.root, *self._names[row])) for row in np.ravel(rows)]
+        batch = preprocess(images, self.shape[2:], **self._options)
+        return batch.reshape(*np.shape(rows), *self.shape[1:])
+
+    def _read(self, path: Path) -> Array:
+        with needs_extra("cli", "ImageFolder"):
+            from PIL import Image, ImageOps
+        try:
+            with Image.open(path, formats=_FORMATS) as image:
+                if image.mode.startswith(("I", "F")):
+                    raise ValueError("it has over 8 bits; give such images as an array")
+                upright = ImageOps.exif_transpose(image)
+                return np.asarray(
+                    upright.convert("RGBA").convert("RGB" if self.shape[1] == 3 else "L")
+                )
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise ValueError(f"{path} cannot be read as an image: {error}") from None

@@ -1,0 +1,40 @@
+"""The parties that this process plays: one, over its session, or both, beside a dealer."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from interpkit._kernels.pool import default_threads
+from interpkit.secure.errors import DisagreementError, PeerError
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.node import PARTIES
+from interpkit.secure.graph.tracing import Inputs
+from interpkit.secure.net import memory_networks
+from interpkit.secure.runtime.dealer import deal
+from interpkit.secure.runtime.session import Outcome, Session
+
+Run = Callable[[Graph, Mapping[str, Inputs]], dict[str, Outcome]]  # by party
+
+
+@contextmanager
+def playing(session: Session | None) -> Iterator[Run]:
+    """Unlike `secure.run`, it keeps one session, so graphs are sent and Weights masked once."""
+    if session is not None:
+        yield lambda graph, inputs: {session.role: session.run(graph, inputs[session.role])}
+        return
+    ends, threads = memory_networks(), max(default_threads() // 3, 1)
+    sessions = {party: Session(ends[party], threads) for party in PARTIES}
+
+    def run(graph: Graph, inputs: Mapping[str, Inputs]) -> dict[str, Outcome]:
+        jobs = {party: pool.submit(sessions[party].run, graph, inputs[party]) for party in PARTIES}
+        if errors := [error for job in jobs.values() if (error := job.exception())]:
+            raise min(errors, key=lambda error: isinstance(error, PeerError | DisagreementError))
+        return {party: job.result() for party, job in jobs.items()}
+
+    with ThreadPoolExecutor(3, "interpkit-role") as pool:
+        try:
+            pool.submit(deal, ends["dealer"], threads)
+            yield run
+        finally:
+            for each in sessions.values():
+                each.close()

@@ -1,0 +1,367 @@
+"""A training step as a job, and the loop that runs it."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interpkit._files import StrPath
+from interpkit.secure.errors import DisagreementError, RangeError
+from interpkit.secure.graph.functions import confine
+from interpkit.secure.graph.gradients import value_and_grad
+from interpkit.secure.graph.graph import Graph
+from interpkit.secure.graph.node import PARTIES
+from interpkit.secure.graph.tracing import Carried, Inputs, leaves, trace
+from interpkit.secure.runtime.schedule import Cost
+from interpkit.secure.runtime.session import Session
+from interpkit.secure.shares import Share
+from interpkit.secure.spec import LIMIT, Encoding, Spec, encode
+from interpkit.secure.training.batches import Examples, origin_of, rows_at
+from interpkit.secure.training.checkpoints import Checkpoints, Mark, number_of
+from interpkit.secure.training.parties import Run, playing
+from interpkit.secure.training.sgd import GRADIENT_LIMIT, MAX_RATE, RATE_FRACTION, SGD
+from interpkit.secure.weights import Weights
+
+_RESERVED = ("weights", "velocity", "rate")
+_MARKS = 3  # a party that dies while it saves leaves that many
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int  # how many have been taken
+    loss: float | None  # before this step, if it is revealed to this party
+    cost: Cost
+
+
+class Trainer:
+    """Fit weights that neither party sees, to data that neither shows.
+
+    Parameters
+    ----------
+    loss : function
+        ``loss(weights, **inputs)`` gives one float for a batch. It is written as a job is.
+    weights : dict of float arrays
+        Where to start. Only `owner`'s values are read; the other party's give shapes.
+    a, b : dict
+        Each party's inputs, by name: an array of examples, an `ImageFolder`, a Share of such an
+        array or its file, or a list with a Share or a file for each example. A Spec of the whole
+        array stands for what is on another machine. A dict of arrays, such as a frozen model's
+        Weights, goes whole to every step.
+    optimizer : SGD
+    batch_size : int
+        The examples that each input gives to a step.
+    ranges : dict, optional
+        The public (low, high) of inputs, by name. Labels need one.
+    session : Session, optional
+        From `connect`. Without one, all roles run on this machine, from which nothing is hidden.
+    owner : "a" or "b"
+    limit : int
+        A power of two. Weights within ±`limit` always pass, and beyond three times it never do.
+    seed : int
+        Of the order of examples, which is public.
+    paired : bool
+        If true, row i of every input is one example, so all must have as many.
+    reveal_loss_to : "a", "b", "both" or None
+
+    Attributes
+    ----------
+    graph : Graph
+        Of every step. Read it before you call `fit`.
+    step : int
+        How many steps the weights have taken.
+    """
+
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        weights: Mapping[str, Any],
+        a: Inputs | None = None,
+        b: Inputs | None = None,
+        *,
+        optimizer: SGD,
+        batch_size: int,
+        ranges: Mapping[str, Sequence[float]] | None = None,
+        session: Session | None = None,
+        owner: str = "b",
+        limit: int = 16,
+        seed: int = 0,
+        paired: bool = True,
+        reveal_loss_to: str | None = None,
+    ) -> None:
+        if owner not in PARTIES:
+            raise ValueError(f"owner is 'a' or 'b', not {owner!r}")
+        if limit not in [1 << bits for bits in range(LIMIT.bit_length())]:
+            raise ValueError(f"limit is a power of two from 1 to {LIMIT:,}, not {limit!r}")
+        if operator.index(batch_size) < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        if not isinstance(weights, Mapping) or not weights:
+            raise TypeError("weights are a dict of the arrays to train")
+        if buffers := [name for name in weights if name.endswith(("running_mean", "running_var"))]:
+            raise ValueError(
+                f"{buffers[0]!r} is a statistic of batch norm, which is not trained; give such "
+                "arrays as a party's input, and join them to the weights in the loss"
+            )
+        self.optimizer, self.batch_size, self.step = optimizer, batch_size, 0
+        self._session, self._owner, self._seed = session, owner, operator.index(seed)
+        self._limit, self._first = limit, dict(Weights(weights))
+        self._roles = (session.role,) if session else PARTIES
+        self._state: dict[str, Inputs] = {}  # by party
+        self._marks: set[Mark] = set()  # of the checkpoints on the way to that state
+        self._data = {
+            party: {
+                name: value
+                if isinstance(value, Mapping)
+                else Examples(f"{party}'s {name!r}", value)
+                for name, value in (given or {}).items()
+            }
+            for party, given in zip(PARTIES, (a, b), strict=True)
+        }
+        counts = self._checked_counts(ranges or {}, paired)
+        self._carried = {"weights": self._like_weights(limit)}
+        if optimizer.momentum:
+            self._carried["velocity"] = self._like_weights(GRADIENT_LIMIT)
+        self.graph = self._traced(loss, ranges or {}, reveal_loss_to)
+        self._order = number_of(self._seed, sorted(counts.items()))
+
+    def _checked_counts(self, ranges: Mapping[str, Any], paired: bool) -> dict[str, int]:
+        counts, names = {}, set()
+        for party, data in self._data.items():
+            for name, each in data.items():
+                if name in _RESERVED:
+                    raise ValueError(f"an input cannot be named {name!r}; the step uses that name")
+                if isinstance(each, Examples):
+                    if party in self._roles and isinstance(each.source, Spec):
+                        raise TypeError(f"{each.label} is read here, so a Spec cannot stand for it")
+                    counts[each.label] = each.count
+                    names.add(name)
+        if unknown := ranges.keys() - names:
+            raise ValueError(
+                f"ranges names {sorted(unknown)}, but the examples are {sorted(names)}"
+            )
+        if paired and len(set(counts.values())) > 1:
+            raise ValueError(
+                f"the inputs have different numbers of examples, {counts}; "
+                "if each party has examples of its own, pass paired=False"
+            )
+        return counts
+
+    def _like_weights(self, limit: int) -> dict[str, Carried]:
+        return {name: Carried(w.shape, w.dtype, limit) for name, w in self._first.items()}
+
+    def _traced(
+        self, loss: Callable[..., Any], ranges: Mapping[str, Any], reveal_loss_to: str | None
+    ) -> Graph:
+        receivers = dict.fromkeys(self._carried) | {"sound": "both"}
+        if reveal_loss_to is not None:
+            receivers["loss"] = reveal_loss_to
+
+        def step(weights: Any, rate: Any, velocity: Any = None, **batch: Any) -> dict[str, Any]:
+            value, gradients = value_and_grad(loss)(weights, **batch)
+            # Any revealed output brings the guards' verdict with it.
+            results: dict[str, Any] = {"weights": {}, "velocity": {}, "sound": True, "loss": value}
+            for name, old in weights.items():
+                new, results["velocity"][name] = self.optimizer.update(
+                    old, gradients[name], velocity and velocity[name], rate.astype(old.dtype)
+                )
+                results["weights"][name] = confine(new, self._limit)
+            return {name: results[name] for name in receivers}
+
+        a, b = (
+            {
+                name: each.described(self.batch_size, ranges.get(name))
+                if isinstance(each, Examples)
+                else each
+                for name, each in self._data[party].items()
+            }
+            | self._carried
+            | {"rate": _rate_share(0, 0, party)}
+            for party in PARTIES
+        )
+        return trace(step, a, b, reveal_to=receivers)
+
+    def inputs(self, party: str) -> Inputs:
+        """What a party that is played here gives to `graph` for the next step."""
+        rate = _rate_share(self.optimizer.rate(self.step), self.step, party)
+        given: dict[str, Any] = {"rate": rate}
+        for name, each in self._data[party].items():
+            if isinstance(each, Examples):
+                each = each.take(rows_at(self.step, each.count, self.batch_size, self._seed))
+            given[name] = each
+        return {**given, **self._started()[party]}
+
+    def fit(
+        self,
+        steps: int,
+        *,
+        checkpoints: StrPath | None = None,
+        every: int = 100,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> None:
+        """Train until `steps` steps have been taken in all. Both parties call it alike.
+
+        Parameters
+        ----------
+        steps : int
+        checkpoints : path, optional
+            A folder to save in, each `every` steps and at the end. A new Trainer resumes from
+            the last step there that both parties saved.
+        every : int
+        progress : function, optional
+            It is given a `Progress` after each step.
+
+        Raises
+        ------
+        RangeError
+            In both parties, at the step that diverges. The weights stay as they were before it.
+        """
+        if operator.index(steps) < 0 or operator.index(every) < 1:
+            raise ValueError(
+                f"steps must be at least 0 and every at least 1, not {steps} and {every}"
+            )
+        folders = {
+            party: Checkpoints(Path(checkpoints, party))
+            for party in self._roles
+            if checkpoints is not None
+        }
+        plan = number_of(self.graph.digest, self._order)
+        with playing(self._session) as run:
+            saved = self._begin(run, folders, plan, (steps, every * bool(folders)))
+            while True:
+                due = saved is None or self.step % every == 0 or self.step >= steps
+                if due and saved != self.step:
+                    for party, folder in folders.items():
+                        self._marks.add(
+                            folder.save(self.step, plan, self._state[party], saved or 0)
+                        )
+                    saved = self.step
+                if self.step >= steps:
+                    return
+                report = self._advance(run)
+                if progress is not None:
+                    progress(report)
+
+    def _advance(self, run: Run) -> Progress:
+        try:
+            outcomes = run(self.graph, {party: self.inputs(party) for party in self._roles})
+        except RangeError as error:
+            error.add_note(
+                f"In step {self.step + 1} of training. If the inputs are in range, it diverged: "
+                f"a weight passed ±{self._limit}, a gradient ±{GRADIENT_LIMIT:,} or an activation "
+                f"±{LIMIT:,}. Lower the learning rate, or raise `limit`."
+            )
+            raise
+        except DisagreementError as error:
+            error.add_note("A Share of 'rate' differs if the learning rates or the steps do.")
+            raise
+        values = {party: outcome.value for party, outcome in outcomes.items()}
+        self._state = {p: {name: v[name] for name in self._carried} for p, v in values.items()}
+        self.step += 1
+        losses = [float(v["loss"]) for v in values.values() if v.get("loss") is not None]
+        return Progress(self.step, losses[0] if losses else None, outcomes[self._roles[0]].cost)
+
+    def _begin(
+        self, run: Run, folders: Mapping[str, Checkpoints], plan: int, schedule: tuple[int, int]
+    ) -> int | None:
+        """Agree on where to start. Return the last step that both have saved, if there is one."""
+        told = {}
+        for party in self._roles:
+            marks = folders[party].marks()[:_MARKS] if folders else []
+            told[party] = [(self._order, *schedule), *map(astuple, marks)]
+        (terms, *at_a), (other_terms, *at_b) = _swap(run, told)
+        if terms != other_terms:
+            raise DisagreementError(
+                "the parties differ in their seed or numbers of examples"
+                if terms[0] != other_terms[0]
+                else "the parties call fit with different steps, checkpoints or every"
+            )
+        ours, theirs = ({Mark(*row) for row in rows if row[1]} for rows in (at_a, at_b))
+        # Step 0 holds no work. It is saved so that a lost folder cannot pass for a new one.
+        trained = [mark for mark in ours | theirs if mark.step]
+        if any(mark.plan != plan for mark in trained):
+            raise DisagreementError(
+                "the checkpoints are of another graph, seed or number of examples; "
+                "restore those, or use another folder"
+            )
+        if trained and not ours & theirs:
+            raise DisagreementError(
+                "no checkpoint is common to the parties, and shares of different steps or runs "
+                f"add up to noise: a has steps {sorted(mark.step for mark in ours)}, "
+                f"and b {sorted(mark.step for mark in theirs)}"
+            )
+        last = max(ours & theirs) if trained else None
+        if last is not None and not self._state:
+            places = [place for place, _ in leaves(self._carried)]
+            self._state = {party: each.load(last, places) for party, each in folders.items()}
+            self.step = last.step
+            self._marks.add(last)
+        elif last is not None and last not in self._marks:
+            raise DisagreementError("the checkpoints are of another run; use another folder")
+        elif not self._state:
+            self._state = self._shared_weights(run)
+        if self.step > schedule[0]:
+            raise ValueError(
+                f"the weights have already taken {self.step} steps, which `steps` counts"
+            )
+        return None if last is None else last.step
+
+    def _shared_weights(self, run: Run) -> dict[str, Inputs]:
+        def start(weights: Any) -> dict[str, Any]:
+            zeros = {name: np.zeros_like(w) for name, w in weights.items()}
+            return {name: weights if name == "weights" else zeros for name in self._carried}
+
+        bound = -self._limit, self._limit
+        specs = {name: Spec(w.shape, w.dtype, bound) for name, w in self._first.items()}
+        graph = trace(start, **{self._owner: {"weights": specs}}, reveal_to=None)
+        inputs = {p: {"weights": self._first} if p == self._owner else {} for p in self._roles}
+        try:
+            return {party: outcome.value for party, outcome in run(graph, inputs).items()}
+        except RangeError as error:
+            error.add_note("The range of weights is set by the Trainer's `limit`.")
+            raise
+
+    def _started(self) -> dict[str, Inputs]:
+        if not self._state:
+            raise RuntimeError("the weights are not Shares yet; call fit first")
+        return self._state
+
+    def shares(self, party: str) -> dict[str, Share]:
+        """A party's Shares of the weights, to save or to give to other jobs."""
+        if party not in self._roles:
+            raise ValueError(f"this process plays {' and '.join(self._roles)}, not {party!r}")
+        return dict(self._started()[party]["weights"])
+
+    def reveal(self, to: str) -> dict[str, Any] | None:
+        """Show the weights to "a", "b" or "both". Both parties call it; any other gets None."""
+        if to not in (*PARTIES, "both"):
+            raise ValueError(f"weights are revealed to 'a', 'b' or 'both', not {to!r}")
+        inputs = {party: {"weights": self.shares(party)} for party in self._roles}
+        carried = {"weights": self._carried["weights"]}
+        with playing(self._session) as run:
+            outcomes = run(trace(lambda weights: weights, carried, carried, reveal_to=to), inputs)
+        return next((out.value for party, out in outcomes.items() if to in (party, "both")), None)
+
+
+def _rate_share(rate: float, step: int, party: str) -> Share:
+    """A public number as Shares, so that it can change without a new graph.
+
+    Its origin makes the parties' sessions refuse different rates or steps.
+    """
+    words = encode(np.array(rate * (party == "a")), RATE_FRACTION)
+    origin = origin_of(round(rate * 2**RATE_FRACTION), step)
+    spec = Spec((), "float64", (0, MAX_RATE))
+    return Share(spec, party, origin, Encoding(RATE_FRACTION), bytes(32), stored=words)
+
+
+def _swap(run: Run, told: Mapping[str, Sequence[Sequence[int]]]) -> list[Any]:
+    """Show each party's rows to both, filled up with zeros."""
+    spec = Spec((1 + _MARKS, 3), "int64", (0, 1 << 56))
+    graph = trace(lambda a, b: {"a": a, "b": b}, {"a": spec}, {"b": spec}, reveal_to="both")
+    inputs = {
+        party: {party: np.pad(np.array(rows, np.int64), [(0, 1 + _MARKS - len(rows)), (0, 0)])}
+        for party, rows in told.items()
+    }
+    shown = run(graph, inputs).popitem()[1].value
+    return [shown[party].tolist() for party in PARTIES]
