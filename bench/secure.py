@@ -14,6 +14,7 @@ from three_roles import Figures, measure
 
 import interpkit as ik
 from interpkit import secure
+from interpkit.secure import nn, training
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "secure"))
 
@@ -27,6 +28,7 @@ SPEED_TARGETS = {
     "resnet18": 10,
     "resnet50": 8,
     "vit-block": 8,
+    "train-step": 5,
 }
 # The most bytes, rounds and bytes of memory in a role.
 LIMITS = {
@@ -35,7 +37,12 @@ LIMITS = {
     "vit": (None, None, 3e9),
 }
 # How many times fewer bytes than which peers.
-BYTE_TARGETS = {"relu": (1.5, ("crypten", "spu")), "vit-block": (2, ("spu",))}
+BYTE_TARGETS = {
+    "relu": (1.5, ("crypten", "spu")),
+    "vit-block": (2, ("spu",)),
+    "train-step": (4, ("crypten",)),
+}
+UNWRITTEN = {("train-step", "spu")}
 
 
 def _small(case: str, repeats: int, declared: tuple | None = None) -> tuple[Figures, float]:
@@ -56,8 +63,6 @@ def _model(case: str, repeats: int, batch: int = 1, slow: bool = False) -> tuple
     """From the Shares of an input, with b's weights, to a."""
     import pretrained
 
-    from interpkit.secure import nn
-
     model = nn.load_onnx(pretrained.onnx_path(case))
     x = pretrained.inputs(case)[1 : 1 + batch]
     halves = secure.split(x)
@@ -65,6 +70,27 @@ def _model(case: str, repeats: int, batch: int = 1, slow: bool = False) -> tuple
     graph = secure.trace(lambda x, weights: model(x, weights=weights), a, b, reveal_to="a")
     figures = measure(graph, a, b, repeats, slow)
     return figures, np.abs(figures.values[0] - model(x)).max()
+
+
+def _training(repeats: int) -> tuple[Figures, float]:
+    """From Shares of the images, labels, weights and velocity, to Shares of the last two."""
+    x, labels, *first = secure_cases.inputs("train-step")
+    model = secure_cases.digits_cnn(nn)
+    halves = zip(
+        secure.split(x, range=(0, 1)), secure.split(labels.argmax(1), range=(0, 9)), strict=True
+    )
+    trainer = training.Trainer(
+        lambda weights, x, labels: nn.cross_entropy(model(x, weights=weights), labels),
+        dict(zip(model.weights, first, strict=True)),
+        *({"x": images, "labels": numbers} for images, numbers in halves),
+        optimizer=training.SGD(secure_cases.RATE, secure_cases.MOMENTUM),
+        batch_size=len(x),
+    )
+    trainer.fit(0)
+    figures = measure(trainer.graph, trainer.inputs("a"), trainer.inputs("b"), repeats)
+    a, b = (value["weights"] for value in figures.values)
+    found = np.concatenate([secure.combine(a[name], b[name]).ravel() for name in a])
+    return figures, np.abs(found - secure_cases.reference("train-step")).max()
 
 
 def _row(name: str, seconds: float, size: float, rounds: int | None, error: float) -> str:
@@ -94,7 +120,7 @@ def _compare(case: str, options: argparse.Namespace) -> None:
         if heavy
         else partial(_small, case, options.repeats)
     )
-    figures, error = run()
+    figures, error = _training(options.repeats) if case == "train-step" else run()
     size = _ours("interpkit", figures, error)
     if "matmul" in case:
         _ours("  with range=(-1, 1)", *run((-1, 1)))
@@ -102,7 +128,8 @@ def _compare(case: str, options: argparse.Namespace) -> None:
         most_bytes, most_rounds, most_memory = LIMITS.get(case, (None,) * 3)
         cost = figures.cost
         print(
-            f"    {_limit('MB', size, most_bytes, 1e6)}; {_limit('rounds', cost.rounds, most_rounds)}; "
+            f"    {_limit('MB', size, most_bytes, 1e6)}; "
+            f"{_limit('rounds', cost.rounds, most_rounds)}; "
             f"{_limit('MB of memory', figures.peak, most_memory, 1e6)}; "
             f"set-up {cost.setup_seconds:.2f} s, {cost.setup_bytes / 1e6:.0f} MB"
         )
@@ -111,6 +138,8 @@ def _compare(case: str, options: argparse.Namespace) -> None:
         _ours("  40 ms, 400 Mbit/s", *_model(case, 1, slow=True))
     rows = {}
     for peer in options.peers if case in SPEED_TARGETS else ():
+        if (case, peer) in UNWRITTEN:
+            continue
         row = peers.measure(peer, [case], 1 if heavy else min(options.repeats, 9))[case]
         if "failed" in row:
             print(f"  {peer} failed: {row['failed']}")

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import torch
-from driver import Job, main
+from driver import Job, cases, main
 from programs import program
 from torch.onnx._internal.torchscript_exporter import registration
 
@@ -70,6 +70,62 @@ class Ops:
         return resize
 
 
+def _rectified(x):
+    above = x > 0
+    return x * above, above
+
+
+def _larger(pairs):
+    gain, first = _rectified(pairs[:, 0] - pairs[:, 1])
+    return gain + pairs[:, 1], first
+
+
+def _routed(g, first):
+    won = g * first
+    return crypten.stack([won, g - won], 1)
+
+
+def _conv_gradients(x, g):
+    return [x.transpose(0, 1).conv2d(g.transpose(0, 1)).transpose(0, 1), g.sum((0, 2, 3))]
+
+
+def training(job: Job):
+    """A step written out, since CrypTen's autograd repeats operands and finds unused gradients."""
+    arrays = cases.inputs(job.case)
+    # CrypTen has no resize, so the taps are a public matrix.
+    side = arrays[0].shape[-1]
+    index, taps = cases.taps("linear", side, cases.ENLARGED)
+    axis = (np.eye(side)[index] * taps[..., None]).sum(1)
+    enlarge = torch.from_numpy(np.kron(axis, axis).T.astype(np.float32))
+
+    def step(x, labels, *state):
+        weights, velocity = state[:6], state[6:]
+        first, first_bias, second, second_bias, last, last_bias = weights
+        x = x.flatten(1).matmul(enlarge).reshape(-1, 1, cases.ENLARGED, cases.ENLARGED)
+        # As interpkit does, it pools an axis at a time, and before the ReLU.
+        wide = x.conv2d(first) + first_bias.reshape(-1, 1, 1)
+        narrow, left = _larger(wide.reshape(-1, 2))
+        pooled, upper = _larger(narrow.reshape(-1, 2, 5))
+        hidden, lit = _rectified(pooled.reshape(-1, 8, 5, 5))
+        features, live = _rectified(hidden.conv2d(second) + second_bias.reshape(-1, 1, 1))
+        scores = features.flatten(1).matmul(last.t()) + last_bias
+        # Neither side computes the loss itself.
+        powers = (scores - Ops.row_max(scores)).exp()
+        g = powers * Ops.reciprocal(powers.sum(1, keepdim=True)) - labels
+        sums = [g.t().matmul(features.flatten(1)), g.sum(0)]
+        g = g.matmul(last).reshape(features.shape) * live
+        sums = _conv_gradients(hidden, g) + sums
+        g = g.conv_transpose2d(second) * lit
+        g = _routed(_routed(g.reshape(-1, 5), upper).reshape(-1), left)
+        sums = _conv_gradients(x, g.reshape(wide.shape)) + sums
+        weights, velocity, sums = (
+            crypten.cat([each.flatten() for each in part]) for part in (weights, velocity, sums)
+        )
+        return weights - (velocity * cases.MOMENTUM + sums / len(labels)) * cases.RATE
+
+    return step, arrays + [np.zeros_like(w) for w in arrays[2:]]
+
+
 def role(rank: int, job: Job) -> None:
     os.environ.update(
         GLOO_SOCKET_IFNAME="lo",
@@ -85,7 +141,7 @@ def role(rank: int, job: Job) -> None:
     crypten.init()
     crypten.cfg.communicator.verbose = True
     link = crypten.communicator.get()
-    function, values = program(job, Ops)
+    function, values = training(job) if job.case == "train-step" else program(job, Ops)
     secrets = [crypten.cryptensor(torch.from_numpy(value), src=0) for value in values]
     result = None
 
