@@ -13,23 +13,13 @@ import numpy as np
 
 from interpkit._extras import needs_extra
 from interpkit._request import Resize
+from interpkit._torch_modes import MODES
 
 with needs_extra("torch", "interpkit.torch_compat"):
     import torch
 
 __all__ = ["Upsample", "interpolate"]
 
-# Each mode's method, and the numbers of spatial axes that torch allows it.
-_MODES = {
-    "nearest": ("nearest", (1, 2, 3)),
-    "nearest-exact": ("nearest-exact", (1, 2, 3)),
-    "area": ("area", (1, 2, 3)),
-    "linear": ("linear", (1,)),
-    "bilinear": ("linear", (2,)),
-    "trilinear": ("linear", (3,)),
-    "bicubic": ("cubic", (2,)),
-    "lanczos": ("lanczos", (2,)),
-}
 # What `_compute` takes between the tensor and `transposed`.
 _Spec = tuple[Sequence[int], Sequence[int], Sequence[float] | None, str, bool, bool, bool]
 
@@ -94,9 +84,9 @@ class Upsample(torch.nn.Upsample):
 
 
 def _method(mode: str, axes: int, align_corners: bool | None, antialias: bool) -> str:
-    if mode not in _MODES:
-        raise NotImplementedError(f"mode={mode!r} is not one of {', '.join(_MODES)}")
-    method, allowed = _MODES[mode]
+    if mode not in MODES:
+        raise NotImplementedError(f"mode={mode!r} is not one of {', '.join(MODES)}")
+    method, allowed = MODES[mode]
     if axes not in allowed:
         ranks = " or ".join(f"{n + 2}D" for n in allowed)
         raise NotImplementedError(f"mode={mode!r} needs a {ranks} input (batch, channel, ...)")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,8 @@ ORIGIN_SIZE = 16
 
 OUT_OF_RANGE = (
     "a value left its proven range, so the job has no result. Guarded values must lie within "
-    "±4,096, and functions within their domains; secure.dry_run names the first node at fault"
+    "±4,096, and functions within their domains; declared ranges avoid most guards. "
+    "secure.dry_run names the first node at fault"
 )
 
 
@@ -86,6 +87,11 @@ class Share:
         raise TypeError(
             "a Share is noise, not an array: give both to secure.combine, or compute in a job"
         )
+
+    def __getitem__(self, other: Any) -> NoReturn:
+        raise TypeError("outside a job, a Share can only be resized; compute on it with secure.run")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __getitem__
 
     def check_usable(self, name: str) -> None:
         if self.key is None:

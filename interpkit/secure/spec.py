@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -98,23 +99,27 @@ class Spec:
                 f"{name} is {array.dtype} of shape {array.shape}, "
                 f"but the graph takes {self.dtype} of shape {self.shape}"
             )
-        check_range(array, self.range if ranged else dtype_range(self.dtype), name)
+        advice = "scale it, or give split or Spec a wider `range=`"
+        check_range(array, self.range if ranged else dtype_range(self.dtype), name, advice)
 
 
 def as_array(value: Any, name: str) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; give the two apart")
+    if isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        raise TypeError(
+            f"{name} is a PIL image: pass np.asarray(image), after converting any palette"
+        )
     return np.asarray(value)
 
 
-def check_range(array: Array, bound: Range, name: str) -> None:
+def check_range(array: Array, bound: Range, name: str, advice: str) -> None:
     low, high = array.min().item(), array.max().item()
     if not (math.isfinite(low) and math.isfinite(high)):
         raise RangeError(f"{name} holds NaN or infinity, which shares cannot")
     if low < bound[0] or high > bound[1]:
         raise RangeError(
-            f"{name} has values outside its range, {bound[0]:g} to {bound[1]:g}; "
-            "scale it, or declare a wider one with `range=`"
+            f"{name} has values outside its range, {bound[0]:g} to {bound[1]:g}; {advice}"
         )
 
 

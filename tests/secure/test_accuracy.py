@@ -1,6 +1,7 @@
 """The errors that docs/secure.md states, on whole domains and in random programs."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -129,6 +130,61 @@ def test_comparisons_drop_no_bits(run):
     assert found["first"].all()
     assert not found["same"].any()
     assert np.argwhere(found["tenth"]).tolist() == [[0, 3]]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda x: x / 255 >= 1,
+        lambda x: x / 255 == 0.2,
+        lambda x: x / 100 < 0.5,
+        lambda x: x > x[:, :1].repeat(3, 1).mean(1, keepdims=True),
+        lambda x: x / 3 + x / 3 <= x * 2.0 / 3,
+        lambda x: (x >= 0).ravel()[:100].mean() == 1,
+        lambda x: (x[:, 1:] > 16)[2:].mean() == 1,
+        lambda x: (x / -4 / 3 + x / 12).T[::2].astype(bool),
+        lambda x: np.round(x / 10),
+        lambda x: np.round(x[:, :6].mean(1)),
+        lambda x: np.floor(x.astype("int64") * 4001 / 3),
+        lambda x: (x.reshape(-1, 2) @ secure.public(np.array([0.25, 0.75]))).astype("uint8"),
+    ],
+)
+def test_ties_after_a_public_division(job):
+    x = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    assert_same(secure.run(job, *shared(x=x), reveal_to="a").value, np.asarray(job(x)))
+
+
+@pytest.mark.parametrize("given", ["shared", "owned"])
+@pytest.mark.parametrize(
+    ("job", "x"),
+    [
+        (lambda x: x.std(), np.linspace(0, 2**-7, 129)),
+        (lambda x: np.log(x + 1e-9), [0, 1.0]),
+        (lambda x: np.log(np.clip(x, 1e-7, 1)), [0, 0.5]),
+        (lambda x: x.sum() / (x + 1).sum(), np.full((128, 128), 0.75)),
+        (lambda x: np.exp(x) / np.exp(x).sum(), [8.0, 1, 2]),
+        (lambda x: x / x.max() * 65535, np.uint8([1, 2])),
+        (lambda x: (x - x.mean()) / (x.max() - x.min()), np.uint8([10, 200, 30])),
+        (lambda x: np.maximum(x, x[::-1]) - np.minimum(x[::-1], x), np.uint8([10, 200])),
+    ],
+)
+def test_everyday_jobs_need_no_declared_range(job, x, given):
+    x = np.array(x)
+    inputs = shared(x=x) if given == "shared" else [{"x": x}]
+    found = secure.run(job, *inputs, reveal_to="a").value
+    np.testing.assert_allclose(found, job(x), 2e-5, 3 * UNIT)
+
+
+def test_tracing_takes_no_memory_for_the_values():
+    def job(x):
+        return f.gelu(x * (x < 7)).argmax(0) + np.log(x + 1).max()
+
+    spec = {"x": secure.Spec((2**13, 2**13), "float32", (0, 1))}
+    tracemalloc.start()
+    secure.trace(job, spec, spec, reveal_to="a")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
 
 
 WIDE = secure.public(np.array([1, 86400, 10**9]))

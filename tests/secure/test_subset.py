@@ -39,6 +39,9 @@ np.pad(x, 1); np.pad(y, ((0, 2), (1, 0)), constant_values=3); np.pad(x, 4, 'refl
 np.pad(y, (1, 2), 'edge'); np.pad(y, 5, 'wrap'); np.flip(x, 1); np.roll(x, 2, 2); np.roll(y, 5)
 np.tile(y, (2, 1, 2)); x.repeat(2, 1); np.broadcast_to(y, x.shape); np.squeeze(x[:1])
 np.expand_dims(y, 1); np.zeros_like(x) + y; sum(x)
+np.count_nonzero(x, 1); np.ptp(x, 0); np.linalg.norm(x, axis=-1); np.diff(x, 2); np.cumsum(x, 1)
+np.cumsum(y); np.fliplr(x); np.flipud(y); np.rot90(x, 3, (2, 1)); np.dstack([y, x[0]])
+2.0 ** (x / 4); np.log1p(abs(x) + 0.0); np.clip(x + 0.0, 0, np.inf); x < np.inf; x > -1e30
 """
 EXPRESSIONS = [each.strip() for line in ANY_TYPE.splitlines() for each in line.split(";") if each]
 
@@ -180,7 +183,8 @@ def _write_a_view(x):
         (lambda x: -x, OverflowError, "astype"),
         (lambda x: (x * 2.0).astype("uint8"), OverflowError, "np.clip"),
         (lambda x: x & x, TypeError, "bools"),
-        (lambda x: 2.0**x, TypeError, "exponent"),
+        (lambda x: x**x, TypeError, "exponent"),
+        (lambda x: x.sum(where=x > 0), TypeError, "np.sum .* 'where'"),
         (lambda x: x / 0, ZeroDivisionError, "zero"),
         (lambda x: x * np.inf, ValueError, "infinity"),
         (lambda x: x * 1e30, OverflowError, "62 bits"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from interpkit.secure.graph import plain
-from interpkit.secure.graph.arithmetic import Arithmetic, usual_scale
+from interpkit.secure.graph.arithmetic import Arithmetic, finest_scale, usual_scale
 from interpkit.secure.graph.circuit import MAX_SHIFT, UnprovenError, Value, constant
 from interpkit.secure.graph.piecewise import Pieces, bit_difference, cut_at, largest, negate_bit
 from interpkit.secure.graph.steps import EVERYONE, Table
@@ -185,8 +185,14 @@ def divide(c: Arithmetic, x: Value | None, y: Value) -> Value:
     return c.multiply(quotient, parts.power(-2, -1), fine=True)
 
 
+def _positive(c: Arithmetic, x: Value) -> Normalised:
+    """With all the bits that fit, since log and sqrt are steep near zero."""
+    scale = max(min(x.fraction, finest_scale(x.largest)), usual_scale(x))
+    return Normalised(c, x, scale, signed=False)
+
+
 def log(c: Arithmetic, x: Value) -> Value:
-    parts = Normalised(c, x, usual_scale(x), signed=False)
+    parts = _positive(c, x)
     parts.expect_nonzero("log of zero or less")
     entries = [cut_at(e * math.log(4), _FINE) for e in parts.exponents]
     whole = parts.pieces.table([0, 0, *entries], _FINE)
@@ -194,7 +200,7 @@ def log(c: Arithmetic, x: Value) -> Value:
 
 
 def sqrt(c: Arithmetic, x: Value) -> Value:
-    parts = Normalised(c, x, usual_scale(x), signed=False)
+    parts = _positive(c, x)
     c.expect_zero(negate_bit(c, parts.pieces.reaches(0)), "sqrt of a negative number")
     result = c.multiply(parts.curve(np.sqrt), parts.power(1), fine=True)
     return result.within(0, math.sqrt(max(x.bound[1], 0)) * 1.001 + 2**-7)

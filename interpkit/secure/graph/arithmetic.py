@@ -12,7 +12,14 @@ from typing import Any
 import numpy as np
 
 from interpkit.secure.graph import intervals
-from interpkit.secure.graph.circuit import Circuit, UnprovenError, Value, constant, public_value
+from interpkit.secure.graph.circuit import (
+    Circuit,
+    UnprovenError,
+    Value,
+    constant,
+    filled,
+    public_value,
+)
 from interpkit.secure.graph.ops import terms_of
 from interpkit.secure.graph.steps import EVERYONE, Step, Table
 from interpkit.secure.spec import FRACTION, INPUT_FRACTION, LIMIT, ROOM, Array, Shape, precision
@@ -50,6 +57,18 @@ def _reduced(x: Value) -> Value:
     shift = min(x.grain, x.scale)
     signed = np.asarray(x.public.view(np.int64) >> shift)
     return public_value(signed.view(np.uint64), x.scale - shift)
+
+
+def finest_scale(largest: float) -> int:
+    """The most fraction bits with which a value can still be taken apart by comparisons."""
+    return 57 - math.ceil(largest).bit_length()
+
+
+def small_scale(number: float, largest: float) -> int:
+    """The fraction bits that an epsilon needs to count, beside values up to `largest`."""
+    if not 0 < abs(number) < 2**-8:
+        return 0
+    return min(FRACTION - math.frexp(number)[1], finest_scale(largest))
 
 
 def usual_scale(x: Value) -> int:
@@ -139,19 +158,18 @@ class Arithmetic(Circuit):
         widths = [
             v.magnitude.bit_length() - v.scale + s for v, s in zip((x, y), scales, strict=True)
         ]
-        splits = sum(scales) - excess > FRACTION and max(widths) > 2 * excess + 4
+        once = max(widths) > 2 * excess + 4
+        splits = sum(scales) - excess > FRACTION and (once or (fine and x is not y))
         if excess > 0 and (weighs or not splits):
             guarded = self.guard(x), self.guard(y)
             if guarded[0] is not x or guarded[1] is not y:
                 return self.product(op, *guarded, shape, fine=fine, **attrs)
         if excess > 0 and not splits:
-            if fine and x.fraction > FRACTION and x is not y:
-                return self.product(op, self.truncate(x, FRACTION), y, shape, fine=fine, **attrs)
             raise UnprovenError
         if scales != [x.scale, y.scale]:
             x, y = self.truncate(x, scales[0]), self.truncate(y, scales[1])
             return self.product(op, x, y, shape, fine=fine, **attrs)
-        return self._in_halves(op, [x, y], shape, excess + 1, attrs)
+        return self._in_halves(op, [x, y], shape, min(excess + 1, max(widths) // 2), attrs)
 
     @staticmethod
     def _mirrored(x: Value, y: Value) -> bool:
@@ -211,7 +229,7 @@ class Arithmetic(Circuit):
     def _in_halves(
         self, op: str, operands: list[Value], shape: Shape, shift: int, attrs: Any
     ) -> Value:
-        """Cut an operand into its high and low bits, whose products each fit."""
+        """Cut an operand into its high and low bits, whose products fit or are cut again."""
 
         def preference(side: int) -> tuple[Any, ...]:
             v = operands[side]
@@ -232,10 +250,8 @@ class Arithmetic(Circuit):
         halves = []
         for half in high, low:
             operands[side] = half
-            x, y = operands
-            halves.append(self.proven_product(op, x, y, shape, self._reach(op, x, y), **attrs))
-        result = [halves[0], self.truncate(halves[1], halves[0].scale)]
-        return self.combine([(half, 1) for half in result], halves[0].scale)
+            halves.append(self.product(op, operands[0], operands[1], shape, fine=True, **attrs))
+        return self.add(halves[0], self.truncate(halves[1], max(halves[0].scale, FRACTION)))
 
     def proven_product(
         self, op: str, x: Value, y: Value, shape: Shape, ends: tuple[int, int], **attrs: Any
@@ -285,7 +301,7 @@ class Arithmetic(Circuit):
     def _masked(self, step: Step) -> Step:
         """A mask belongs to a value, so it also serves the transposes that gradients use."""
         moves = []
-        while step.kind == "arrange" and step.params["op"] == "transpose":
+        while step.kind == "arrange" and step.params["op"] in ("reshape", "transpose"):
             moves.append(step)
             step = step.inputs[0]
         view = self.emit("mask", [self._settled(step)], step.shape, EVERYONE)
@@ -298,7 +314,7 @@ class Arithmetic(Circuit):
         if x.fraction <= fraction:
             return x
         if x.largest < 2.0 ** (-fraction - 1) and ties != "floor":
-            return constant(np.zeros(x.shape, int), 0)
+            return filled(x.shape, 0)
         if x.scale - fraction > 58:
             x = self.truncate(x, fraction + 58)
         (x,) = self.make_room([x], 1 + (ties == "even") + 4 / max(x.largest, 0.125) / 2**fraction)

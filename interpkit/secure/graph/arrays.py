@@ -1,5 +1,6 @@
 """The arrays that a job computes with when it is traced."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -127,7 +128,7 @@ class SecretArray(Operand):
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
-            "a SecretArray has no values to convert; use astype or np.stack, "
+            "a SecretArray has no values to convert; use astype, np.stack or interpkit.resize, "
             "or return it from the job to reveal it"
         )
 
@@ -284,6 +285,11 @@ def _dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             f"{getattr(function, '__qualname__', function.__name__)} does not work on secrets; "
             f"build it from these functions of NumPy, which do: {', '.join(names)}"
         )
+    if kwargs:
+        try:
+            inspect.signature(SUBSET[function]).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"on secrets, np.{function.__name__} {error}") from None
     result = SUBSET[function](*args, **kwargs)
     return result if target is None else _overwrite(target, result)
 

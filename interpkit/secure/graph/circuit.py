@@ -13,7 +13,7 @@ import numpy as np
 from interpkit.secure.graph import intervals
 from interpkit.secure.graph.node import Node, key_of
 from interpkit.secure.graph.ops import OPS
-from interpkit.secure.graph.steps import BOTH, EVERYONE, LOCAL, Step, Table
+from interpkit.secure.graph.steps import BOTH, EVERYONE, LOCAL, Step, Table, compact
 from interpkit.secure.ring import word, word_type
 from interpkit.secure.spec import FRACTION, LIMIT, ROOM, Array, Shape, encode, scaled
 
@@ -89,17 +89,22 @@ def zeros_in(number: int) -> int:
 
 def public_value(ring: Array, scale: int) -> Value:
     ring = np.asarray(ring)
-    signed = ring.view(np.int64)
-    grain = zeros_in(int(np.bitwise_or.reduce(ring, None)))
+    signed = compact(ring).view(np.int64)
+    grain = zeros_in(int(np.bitwise_or.reduce(signed, None)))
     return Value(ring, scale, int(signed.min()), int(signed.max()), grain)
 
 
 def constant(numbers: Any, scale: int) -> Value:
     """Public numbers, rounded to `scale` fraction bits."""
-    array = np.asarray(numbers)
+    whole = np.asarray(numbers)
+    array = compact(whole)
     if math.ldexp(max(-array.min().item(), array.max().item()), scale) >= ROOM:
         raise UnprovenError
-    return public_value(encode(array, scale), scale)
+    return public_value(np.broadcast_to(encode(array, scale), whole.shape), scale)
+
+
+def filled(shape: Shape, number: float, scale: int = 0) -> Value:
+    return constant(np.broadcast_to(number, shape), scale)
 
 
 class Circuit:
@@ -156,7 +161,7 @@ class Circuit:
         offset = np.zeros((), np.uint64)
         for x, k in terms:
             if x.public is not None:
-                offset = np.asarray(np.add(offset, np.multiply(x.public, word(k))))
+                offset = np.asarray(np.add(offset, np.multiply(compact(x.public), word(k))))
         secret = [(self.step(x), k) for x, k in terms if x.public is None]
         if not secret:
             return Value(np.broadcast_to(offset, shape), scale, low, high, grain)
@@ -247,7 +252,7 @@ class Circuit:
         if shift <= 0:
             return x
         if x.magnitude.bit_length() <= shift - 1:
-            return constant(np.zeros(x.shape, int), scale)
+            return filled(x.shape, 0, scale)
         if x.public is not None or x.owner:
             return self.narrow(x, shift, 1 << shift - 1)
         shift = min(shift, MAX_SHIFT)
@@ -259,8 +264,9 @@ class Circuit:
     def narrow(self, x: Value, shift: int, offset: int) -> Value:
         """(x + offset) >> shift, by whoever holds x in the clear."""
         if x.public is not None:
-            signed = np.asarray(x.public.view(np.int64) + offset >> shift)
-            return replace(public_value(signed.view(np.uint64), x.scale - shift), least=x.least)
+            signed = np.asarray(compact(x.public).view(np.int64) + offset >> shift)
+            ring = np.broadcast_to(signed.view(np.uint64), x.shape)
+            return replace(public_value(ring, x.scale - shift), least=x.least)
         step = self.step(x)
         source = self.emit("narrow", [step], x.shape, step.holders, shift=shift, offset=offset)
         low, high = x.low + offset >> shift, x.high + offset >> shift

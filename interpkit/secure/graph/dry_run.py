@@ -97,7 +97,10 @@ def _spline(x: _Opened, pieces: Table, shift: int, detail: int) -> Array:
 
 def _guard(x: _Opened, limit: int, bits: int) -> None:
     if np.abs(x.value).max() > 1 << limit:
-        raise RangeError(f"it needs an operand within ±{LIMIT:,}")
+        raise RangeError(
+            f"an operand is {np.abs(x.value).max() / (1 << limit):.3g} times its guard's limit, "
+            f"which is usually ±{LIMIT:,}. Declare tighter ranges for the inputs, or scale it down"
+        )
 
 
 def _zero(x: Array, reason: str) -> None:
@@ -169,6 +172,8 @@ def dry_run(graph: Graph, /, **inputs: Any) -> DryRun:
         Print it for each node's range and error. If a value is out of range, `RangeError` is
         raised instead, and names the first node at fault.
     """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"dry_run takes a Graph from secure.trace, not a {type(graph).__name__}")
     given = dict(leaves(inputs))
     known = {}
     for source in graph.checked_inputs(given):

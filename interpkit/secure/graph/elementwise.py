@@ -92,6 +92,8 @@ def _sign(x: Node) -> Node:
 
 
 def _power(x: Node, y: Node) -> Node:
+    if x.op == "constant" and x.dtype.kind == "f" and x.bound[0] > 0:
+        return make("exp", make("multiply", make("log", x), y))
     exponent = y.bound[0]
     if y.op != "constant" or y.bound[1] != exponent or 2 * exponent % 1:
         raise TypeError(
@@ -185,6 +187,7 @@ _RULES: dict[np.ufunc, Callable[..., Node]] = {
     np.matmul: _matmul,
     np.log2: lambda x: make("divide", make("log", x), _like(x, math.log(2))),
     np.log10: lambda x: make("divide", make("log", x), _like(x, math.log(10))),
+    np.log1p: lambda x: make("log", make("add", x, _like(x, 1))),
     np.floor: _on_floats(_op("floor")),
     np.ceil: _on_floats(_ceil),
     np.trunc: _on_floats(
@@ -215,6 +218,11 @@ def _traced(ufunc: np.ufunc) -> Callable[..., SecretArray]:
         loop = ufunc.resolve_dtypes(types, **wanted)  # type: ignore[arg-type]
         # NumPy compares integers with any Python int, in their range or not.
         wide = loop[-1].kind == "b" and loop[0].kind in "iu"
+        if loop[0].kind == "f" and (loop[-1].kind == "b" or ufunc in (np.maximum, np.minimum)):
+            most = float(np.finfo(loop[0]).max)  # no secret reaches it, so it stands for infinity
+            operands = tuple(
+                min(max(x, -most), most) if isinstance(x, float) else x for x in operands
+            )
         nodes = [
             node_of(value, None if wide and type(value) is int else each)
             for value, each in zip(operands, loop, strict=False)

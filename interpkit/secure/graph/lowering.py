@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from interpkit.secure.graph import approximations, piecewise, plain, pooling, resizing
-from interpkit.secure.graph.arithmetic import Arithmetic, addend, factor, row_axes, usual_scale
+from interpkit.secure.graph import approximations, piecewise, plain, pooling, ratios, resizing
+from interpkit.secure.graph.arithmetic import (
+    Arithmetic,
+    addend,
+    factor,
+    row_axes,
+    small_scale,
+    usual_scale,
+)
 from interpkit.secure.graph.circuit import MAX_SHIFT, UnprovenError, Value, constant
 from interpkit.secure.graph.division import whole_division
 from interpkit.secure.graph.node import Input, Node
 from interpkit.secure.graph.ops import MOVEMENTS, count_of, terms_of, transposed_axes
+from interpkit.secure.graph.ratios import Ratio
 from interpkit.secure.graph.steps import BOTH, ROW_SUM
 from interpkit.secure.spec import (
     FRACTION,
@@ -37,7 +46,7 @@ _EXACT = {*_PASSING, "minimum", "absolute", "where", "sum", "max", "min", "cast"
 }
 _EXACT |= {"confine", "relu_backward", "max_pool_backward", "scatter"}
 
-_MAX_OWNED = 1 << 40  # past this, a party's own float has the range of an undeclared input
+_MAX_OWNED = 1 << 40  # of a float that a party computes, if no smaller bound is known
 
 
 def _demands(nodes: Sequence[Node]) -> dict[bytes, float]:
@@ -80,6 +89,7 @@ class Lowering:
             for node in nodes
             if node.op in ("relu_backward", "max_pool_backward")
         }
+        self.ratios: dict[bytes, Ratio] = {}
         self.above: dict[bytes, Value] = {}  # where each such ReLU is above zero
 
     def lower(self, node: Node) -> None:
@@ -95,6 +105,41 @@ class Lowering:
         if node.dtype.kind != "f":
             value = value.within(*node.bound)
         self.values[node.key] = value
+        exact = node.op in ratios.STARTS or any(each.key in self.ratios for each in node.inputs)
+        if exact and ratios.carries(node):
+            with suppress(UnprovenError):
+                found = ratios.ratio_of(self.c, node, [self.ratio(each) for each in node.inputs])
+                if found.top.shape == node.shape:
+                    self.ratios[node.key] = found
+
+    def ratio(self, node: Node) -> Ratio:
+        return self.ratios.get(node.key) or Ratio(self.value(node), 1)
+
+    def rivals(self, *nodes: Node) -> list[Value]:
+        """Two values that compare as two nodes do."""
+        for side, node in enumerate(nodes):
+            own, other = self.ratios.get(node.key), nodes[1 - side]
+            if other.op == "constant" and node.owner == "shared":
+                x, bottom = own or Ratio(self.value(node), 1)
+                # What is beyond every value compares as anything else that is.
+                numbers = other.value if other.dtype.kind != "f" else other.value.astype(float)
+                end = 2 * math.ceil(x.largest) + 1
+                if other.dtype.kind == "f":
+                    numbers = np.clip(np.clip(numbers, -end, end) * bottom, -end, end)
+                return [x, addend(np.asarray(numbers), max(x.fraction, FRACTION))][:: 1 - 2 * side]
+        if any(node.key in self.ratios for node in nodes):
+            with suppress(UnprovenError):
+                return [
+                    ratios.difference(self.c, self.ratio(nodes[0]), self.ratio(nodes[1])).top,
+                    constant(0, 0),
+                ]
+        return self.comparable(*nodes)
+
+    def slack(self, node: Node) -> int:
+        """Fraction bits below which a value holds nothing but rounding errors."""
+        if (own := self.ratios.get(node.key)) is None:
+            return INPUT_FRACTION
+        return min(own.bottom.bit_length() + own.top.fraction + 1, INPUT_FRACTION)
 
     def value(self, node: Node, scale: int = INPUT_FRACTION, rows: Shape = ()) -> Value:
         """A node as an operand. One in the clear is rounded to `scale` fraction bits."""
@@ -112,8 +157,9 @@ class Lowering:
         low, high = node.bound
         if node.dtype.kind != "f" or _whole(node):
             scale = 0
-        if node.dtype.kind == "f" and (node.fixed or not node.magnitude <= _MAX_OWNED):
-            low, high = min(max(low, -LIMIT), LIMIT), max(min(high, LIMIT), -LIMIT)
+        if node.dtype.kind == "f":
+            most = LIMIT if node.fixed else _MAX_OWNED
+            low, high = (min(max(end, -most), most) for end in (low, high))
         scale = min(scale, 60 - math.ceil(max(-low, high)).bit_length()) if scale else 0
         ends = scaled((low, high), scale)
         if max(-ends[0], ends[1]) >= ROOM:
@@ -146,8 +192,15 @@ class Lowering:
         """Operands to add or choose from. Those in the clear cost no fraction bits."""
         scales = [self.values[node.key].scale for node in nodes if node.owner == "shared"]
         scale = min(max(*scales, FRACTION, 0), 24) if scales else INPUT_FRACTION
+        largest = (
+            max(self.values[n.key].largest for n in nodes if n.owner == "shared")
+            if scales
+            else LIMIT
+        )
         return [
-            self.value(node, INPUT_FRACTION if node.fixed and node.op != "constant" else scale)
+            self.value(node, max(scale, small_scale(node.magnitude, largest)))
+            if node.op == "constant"
+            else self.value(node, INPUT_FRACTION if node.fixed else scale)
             for node in nodes
         ]
 
@@ -291,24 +344,30 @@ def _whole_division(self: Lowering, node: Node, x: Node, y: Node) -> Value:
     return whole_division(self.c, dividend, divisor)[node.op == "remainder"]
 
 
-def _floor(c: Arithmetic, x: Value) -> Value:
+def _floor(c: Arithmetic, x: Value, slack: int) -> Value:
     # A quotient such as 3 / 3 may fall short of 1 by far less than any input can.
-    if x.fraction > INPUT_FRACTION:
-        x = c.add(x, constant(2.0 ** -(INPUT_FRACTION + 1), INPUT_FRACTION + 1))
+    if x.fraction > slack:
+        x = c.add(x, constant(2.0 ** -(slack + 1), slack + 1))
     return c.rounded(x, 0, "floor")
+
+
+def _rint(self: Lowering, node: Node, x: Node) -> Value:
+    value = self.value(x)
+    if x.key in self.ratios:  # so that a half is a half again
+        value = self.c.rounded(value, self.slack(x))
+    return self.c.rounded(value, 0, "even")
 
 
 def _cast(self: Lowering, node: Node, x: Node, dtype: str) -> Value:
     c, value = self.c, self.value(x)
     if node.dtype.kind == "b":
-        return piecewise.negate_bit(c, piecewise.equal(c, value, constant(0, 0)))
+        return piecewise.negate_bit(c, piecewise.equal(c, self.ratio(x).top, constant(0, 0)))
     if x.dtype.kind != "f" or node.dtype.kind == "f":
         return value
-    if x.bound[0] >= 0 or value.fraction == 0:
-        whole = _floor(c, value)
-    else:
-        down, up = _floor(c, value), c.negate(_floor(c, c.negate(value)))
-        whole = piecewise.where(c, piecewise.at_least(c, value, constant(0, 0)), down, up)
+    whole = _floor(c, value, self.slack(x))
+    if x.bound[0] < 0 and value.fraction:
+        up = c.negate(_floor(c, c.negate(value), self.slack(x)))
+        whole = piecewise.where(c, piecewise.at_least(c, value, constant(0, 0)), whole, up)
     low, high = map(int, node.bound)
     if low - 1 < x.bound[0] and x.bound[1] < high + 1:
         return piecewise.clip(c, whole, low, high)  # undoes what fixed point may have added
@@ -362,16 +421,16 @@ _RULES: dict[str, Rule] = {
     "maximum": _extreme,
     "minimum": _extreme,
     "less": lambda self, node, x, y: piecewise.negate_bit(
-        self.c, piecewise.at_least(self.c, *self.comparable(x, y))
+        self.c, piecewise.at_least(self.c, *self.rivals(x, y))
     ),
-    "equal": lambda self, node, x, y: piecewise.equal(self.c, *self.comparable(x, y)),
+    "equal": lambda self, node, x, y: piecewise.equal(self.c, *self.rivals(x, y)),
     "where": _where,
     "absolute": lambda self, node, x: piecewise.absolute(
         self.c, self.value(x), exact=node.key in self.shown
     ),
     "cast": _cast,
-    "floor": _unary(_floor),
-    "rint": _unary(Arithmetic.rounded, 0, "even"),
+    "floor": lambda self, node, x: _floor(self.c, self.value(x), self.slack(x)),
+    "rint": _rint,
     **{
         name: _unary(getattr(approximations, name))
         for name in ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "softmax", "standardize")

@@ -64,6 +64,17 @@ def _product_bound(x: Node, y: Node) -> Range:
     return intervals.square(x.bound) if x.key == y.key else intervals.multiply(x.bound, y.bound)
 
 
+def _difference_bound(x: Node, y: Node) -> Range:
+    """A maximum is no less than the minimum of the same."""
+    if x.op == y.op == "reshape" and (x.shape, x.inputs[0].shape) == (y.shape, y.inputs[0].shape):
+        x, y = x.inputs[0], y.inputs[0]
+    low, high = intervals.subtract(x.bound, y.bound)
+    ordered = (x.op, y.op) in (("max", "min"), ("maximum", "minimum")) and x.attrs == y.attrs
+    if ordered and {each.key for each in x.inputs} == {each.key for each in y.inputs}:
+        low = max(low, 0)
+    return low, high
+
+
 def terms_of(op: str, x: Shape, y: Shape) -> int:
     """How many products, at most, one value of a bilinear operation sums."""
     if op == "conv":
@@ -75,6 +86,13 @@ def terms_of(op: str, x: Shape, y: Shape) -> int:
 
 def _bilinear(op: str, evaluate: Any, shape: Callable[..., Shape], **attrs: type) -> Op:
     def bound(x: Node, y: Node, **_: Any) -> Range:
+        for side, (weights, other) in enumerate([(x, y), (y, x)]):
+            if op == "matmul" and weights.op == "constant" and math.isfinite(other.magnitude):
+                exact = weights.value.astype(float if weights.dtype.kind == "f" else object)
+                ends = [exact * end for end in other.bound]
+                return np.minimum(*ends).sum(-1 - side).min(), np.maximum(*ends).sum(
+                    -1 - side
+                ).max()
         each = intervals.multiply(x.bound, y.bound)
         each = each if op == "matmul" else intervals.hull(each, (0, 0))  # padding
         return intervals.total(each, terms_of(op, x.shape, y.shape))
@@ -234,7 +252,7 @@ _WINDOW: dict[str, type] = {"stride": tuple, "padding": tuple, "dilation": tuple
 
 OPS = {
     "add": _binary(np.add, intervals.add),
-    "subtract": _binary(np.subtract, intervals.subtract),
+    "subtract": Op(np.subtract, _difference_bound, arity=2, kinds="iuf"),
     "multiply": Op(np.multiply, _product_bound, arity=2, kinds="iuf"),
     "divide": _binary(np.divide, intervals.divide, "f"),
     "floor_divide": _binary(np.floor_divide, intervals.floor_divide),

@@ -65,7 +65,9 @@ class _Rewriter:
         if x.op == "conv_transpose" and x.attrs["groups"] > 1:
             return None
         shape = {"matmul": (-1,), "conv": (-1, 1, 1, 1), "conv_transpose": (-1, 1, 1)}[x.op]
-        return make(x.op, data, make(op, weights, make("reshape", gain, shape=shape)), **x.attrs)
+        folded = make(x.op, data, make(op, weights, make("reshape", gain, shape=shape)), **x.attrs)
+        folded.layer = x.layer
+        return folded
 
     def absorb(self, x: Node, weights: Node) -> Node | None:
         """Move layer norm's gain and bias into the weights that follow it."""
@@ -113,7 +115,7 @@ def optimise(roots: Sequence[Node]) -> list[Node]:
     for node in rewriter.nodes:
         made = rewriter.rewrite(_remade(node, new))
         for each in in_order([made], lambda n: n.key in rewriter.uses):
-            each.layer = node.layer
+            each.layer = each.layer or node.layer
         rewriter.uses[made.key] = rewriter.uses[node.key]
         new[node.key] = made
     return [new[root.key] for root in roots]

@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 
 from interpkit.secure.graph import intervals
-from interpkit.secure.graph.arithmetic import Arithmetic, usual_scale
-from interpkit.secure.graph.circuit import MAX_SHIFT, Value, constant, zeros_in
+from interpkit.secure.graph.arithmetic import Arithmetic, small_scale, usual_scale
+from interpkit.secure.graph.circuit import MAX_SHIFT, Value, constant, filled, zeros_in
 from interpkit.secure.spec import FRACTION, Array
 
 
@@ -49,14 +49,14 @@ class Pieces:
         """[value >= cut]."""
         cut = self.cuts[index]
         if cut not in self.open:
-            return constant(np.full(self.x.shape, int(cut <= self.low)), 0)
+            return filled(self.x.shape, int(cut <= self.low))
         return self.c.row(self.bits, self.open.index(cut))
 
     def ramp(self, index: int) -> Value:
         """max(value - cut, 0)."""
         cut = self.cuts[index]
         if cut > self.high:
-            return constant(np.zeros(self.x.shape, int), self.scale)
+            return filled(self.x.shape, 0, self.scale)
         if cut <= self.low:
             return self.c.combine([(self.value, 1), (constant(cut, 0), -1)], self.scale)
         ramp = self.c.select(self.reaches(index), self.x, self.shift, -cut)
@@ -69,7 +69,7 @@ class Pieces:
         base = constant(entries[0], 0)
         ends = min(entries), max(entries)
         if not self.open:
-            return replace(constant(np.full(self.x.shape, entries[0]), 0), scale=scale)
+            return replace(filled(self.x.shape, entries[0]), scale=scale)
         rises = np.diff(entries).reshape(1, -1)
         bits = self.c.reshape(self.bits, (len(self.open), math.prod(self.x.shape)))
         total = self.c.proven_product(
@@ -118,7 +118,7 @@ def at_least(c: Arithmetic, x: Value, y: Value) -> Value:
 def equal(c: Arithmetic, x: Value, y: Value) -> Value:
     gap = c.subtract(x, y)
     if not gap.low <= 0 <= gap.high or not gap.magnitude >> gap.grain:
-        return constant(np.full(gap.shape, int(gap.low <= 0 <= gap.high)), 0)
+        return filled(gap.shape, int(gap.low <= 0 <= gap.high))
     bits = (gap.magnitude >> gap.grain).bit_length()
     opened = c.opened(gap, gap.grain + bits)
     return c.row(c.lift(c.compare(opened, "zero", [0], gap.grain, bits)), 0)
@@ -177,7 +177,7 @@ def clip(
 ) -> Value:
     """Between public numbers. Unless `exact`, it is fused with a truncation to x's usual scale."""
     if low is not None and high is not None and low >= high:
-        return constant(np.full(x.shape, high), working_scale(0, high))
+        return filled(x.shape, high, working_scale(0, high))
     unit = Fraction(2) ** x.scale
     # An end that no value reaches may be too large to encode.
     low = None if low is None or low <= x.low / unit else low
@@ -187,7 +187,7 @@ def clip(
         return x
     scale = working_scale(x.fraction if exact else usual_scale(x), *ends)
     (x,) = c.make_room([x], 2 ** max(scale - x.scale, 0) * (1 + any(ends)))
-    scale = min(scale, max(x.scale, FRACTION))
+    scale = max(min(scale, max(x.scale, FRACTION)), *(small_scale(e, x.largest) for e in ends))
     pieces = Pieces(c, x, scale, [cut_at(end, scale) for end in ends])
     bottom, top = pieces.low, pieces.high
     terms = (

@@ -95,3 +95,37 @@ def _argmax(a: SecretArray, axis: int | None = None, *, keepdims: bool = False) 
 @traces(np.argmin)
 def _argmin(a: SecretArray, axis: int | None = None, *, keepdims: bool = False) -> Any:
     return _argmax(-(a if a.dtype.kind == "f" else a.astype(np.int64)), axis, keepdims=keepdims)
+
+
+@traces(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.astype(bool).sum(axis, keepdims=keepdims)
+
+
+@traces(np.ptp)
+def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@traces(np.linalg.norm)
+def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
+    real = x if x.dtype.kind == "f" else x.astype(float)
+    return np.sqrt(np.square(real).sum(axis, keepdims=keepdims))
+
+
+@traces(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    a = np.moveaxis(a, axis, 0)
+    for _ in range(n):
+        a = a[1:] != a[:-1] if a.dtype.kind == "b" else a[1:] - a[:-1]
+    return np.moveaxis(a, 0, axis)
+
+
+@traces(np.cumsum)
+def _cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    """By doubling, so that the graph grows with the logarithm of the length."""
+    a = a.astype(_result_type(np.sum, a, dtype))
+    a = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
+    for bit in range((len(a) - 1).bit_length()):
+        a = np.concatenate([a[: 1 << bit], a[1 << bit :] + a[: -(1 << bit)]])
+    return np.moveaxis(a, 0, axis or 0)

@@ -67,7 +67,15 @@ def _transposing(function: Any) -> None:
 
 
 _function: Any
-for _function in (np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
+for _function in (
+    np.reshape,
+    np.ravel,
+    np.squeeze,
+    np.expand_dims,
+    np.atleast_1d,
+    np.atleast_2d,
+    np.atleast_3d,
+):
     _reshaping(_function)
 for _function in (np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose):
     _transposing(_function)
@@ -147,6 +155,18 @@ def _flip(m: Any, axis: Any = None) -> Any:
     return m[tuple(slice(None, None, -1 if d in axes else 1) for d in range(m.ndim))]
 
 
+traces(np.flipud)(lambda m: m[::-1])
+traces(np.fliplr)(lambda m: m[:, ::-1])
+
+
+@traces(np.rot90)
+def _rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Any:
+    normalize_axis_tuple(axes, m.ndim)
+    for _ in range(k % 4):
+        m = np.swapaxes(_flip(m, axes[1]), *axes)
+    return m
+
+
 @traces(np.repeat)
 def _repeat(a: Any, repeats: Any, axis: int | None = None) -> SecretArray:
     side = a.size if axis is None else a.shape[axis]
@@ -199,6 +219,11 @@ def _vstack(tup: Sequence[Any]) -> SecretArray:
 def _hstack(tup: Sequence[Any]) -> SecretArray:
     arrays = [np.atleast_1d(_array(each)) for each in tup]
     return _concatenate(arrays, int(arrays[0].ndim > 1))
+
+
+@traces(np.dstack)
+def _dstack(tup: Sequence[Any]) -> SecretArray:
+    return _concatenate([np.atleast_3d(_array(each)) for each in tup], 2)
 
 
 def _splitting(function: Any) -> None:

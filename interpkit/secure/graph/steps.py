@@ -23,12 +23,19 @@ EVERYONE = BOTH | {"dealer"}
 ROW_SUM = 2048  # the most that the magnitudes of one output's weights may add up to
 
 
+def compact(array: Array) -> Array:
+    """Without the repeats that broadcasting made."""
+    index: Any = (*(slice(None if stride else 1) for stride in array.strides), ...)
+    return np.asarray(array[index])
+
+
 class Table:
     """A public array of ring elements."""
 
     def __init__(self, array: Array) -> None:
-        self.array = np.asarray(array, order="C")
-        self.key = hashlib.sha256(self.array.data).digest() + repr(array.shape).encode()
+        own = np.asarray(compact(array), order="C")
+        self.array = np.broadcast_to(own, array.shape)
+        self.key = hashlib.sha256(own.data).digest() + repr((own.shape, array.shape)).encode()
 
 
 @dataclass(eq=False, repr=False)
@@ -147,12 +154,12 @@ def encode_owned(step: Step, array: Array) -> Array:
     """Check what a party computed in the clear against what the proof assumed, and encode it."""
     node: Node = step.params["node"]
     sources = [each.attrs["source"].label for each in in_order([node]) if each.op == "input"]
-    name = sources[0] if node.op == "input" else f"the {node.op} of {', '.join(sources[:4])}"
+    name = sources[0] if node.op == "input" else f"a value computed from {', '.join(sources[:4])}"
     low, high = step.params["bound"]
     slack = 0
     if node.dtype.kind == "f" and node.op != "input":  # floats round, and the bound does not
         slack = max(float(np.finfo(node.dtype).eps), 1e-6) * max(-low, high)
-    check_range(array, (low - slack, high + slack), name)
+    check_range(array, (low - slack, high + slack), name, "scale it down")
     ring = encode(array, step.params["scale"])
     signed = ring.view(np.int64)
     np.clip(signed, *step.params["ends"], out=signed)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from interpkit._resize import resize
+from interpkit._torch_modes import MODES
 from interpkit.secure.graph import functions
 from interpkit.secure.nn import functional as F
 from interpkit.secure.nn.module import Module, Parameter
@@ -16,16 +17,8 @@ from interpkit.secure.nn.module import Module, Parameter
 Size = int | Sequence[int]
 
 _PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-# Each mode's method, and the numbers of spatial axes that it takes.
-_UPSAMPLE_MODES = {
-    "nearest": ("nearest", (1, 2, 3)),
-    "nearest-exact": ("nearest-exact", (1, 2, 3)),
-    "area": ("area", (1, 2, 3)),
-    "linear": ("linear", (1,)),
-    "bilinear": ("linear", (2,)),
-    "trilinear": ("linear", (3,)),
-    "bicubic": ("cubic", (2,)),
-}
+# torch has Lanczos only with antialiasing, which its Upsample lacks.
+_UPSAMPLE_MODES = {mode: each for mode, each in MODES.items() if mode != "lanczos"}
 
 
 def _pair(value: Any, name: str, least: int = 1) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from interpkit._extras import needs_extra
 from interpkit.secure.errors import FormatError
 from interpkit.secure.spec import Array
 
@@ -21,13 +22,8 @@ _DTYPES = {"BOOL": "?", "BF16": "<u2"} | {
 
 def extra(name: str) -> Any:
     """A package that only some loaders need."""
-    try:
+    with needs_extra("secure", "this loader"):
         return import_module(name)
-    except ModuleNotFoundError as missing:
-        raise ModuleNotFoundError(
-            f'this needs {name}: in a clone of interpkit, run pip install ".[secure]"',
-            name=missing.name,
-        ) from missing
 
 
 def as_array(value: Any) -> Array:
