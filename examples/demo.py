@@ -43,7 +43,7 @@ def in_private(photo: np.ndarray) -> None:
         cv2.putText(canvas, title, (left, top - 12), cv2.FONT_HERSHEY_SIMPLEX, 0.9, (0, 0, 0), 2)
     cv2.imwrite(str(PRIVATE_PICTURE), canvas[..., ::-1])
     print(
-        f"Resized on secret shares, it is within {error} level of that in the clear: {PRIVATE_PICTURE}"
+        f"Resized on secret shares, to within {error} level of the plain result: {PRIVATE_PICTURE}"
     )
 
 

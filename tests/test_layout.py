@@ -36,7 +36,7 @@ def part_of(name):
 
 
 def imports(path):
-    pattern = r"^\s*(?:from (interpkit[\w.]*) c?import \(?\s*([\w*]+(?:,\s*\w+)*)|import (interpkit[\w.]*))"
+    pattern = r"^\s*(?:from (interpkit\S*) c?import \(?\s*([\w*, ]+)|import (interpkit\S*))"
     for module, names, whole in re.findall(pattern, path.read_text(), re.MULTILINE):
         yield from [whole] if whole else (f"{module}.{name.strip()}" for name in names.split(","))
 

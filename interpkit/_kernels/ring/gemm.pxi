@@ -120,7 +120,8 @@ cdef void pack_panel(
 cdef void product_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
     cdef const Product* p = <const Product*>argument
     cdef ptrdiff_t batch = task // (p.bands * p.blocks), band = task // p.blocks % p.bands
-    cdef ptrdiff_t first = task % p.blocks * WIDTH, columns = min(p.columns - first, <ptrdiff_t>WIDTH)
+    cdef ptrdiff_t first = task % p.blocks * WIDTH
+    cdef ptrdiff_t columns = min(p.columns - first, <ptrdiff_t>WIDTH)
     cdef ptrdiff_t top = p.rows * band // p.bands, bottom = p.rows * (band + 1) // p.bands
     cdef ptrdiff_t pieces = (p.depth + DEPTH - 1) // DEPTH, piece, k, depth, i, j
     cdef uint64_t* packed = p.scratch + seat * DEPTH * WIDTH * COPIES

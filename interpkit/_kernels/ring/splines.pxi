@@ -15,9 +15,11 @@ def one_hot(cnp.ndarray masks, int shift):
     cdef const uint64_t* r = words_of(masks, count)
     result = np.zeros(2 * count, np.uint64)
     cdef uint64_t* out = words_of(result, 0)
+    cdef unsigned place
     with nogil:
         for i in range(count):
-            out[2 * i + (hot_place(r[i], shift) >> 6)] = <uint64_t>1 << (hot_place(r[i], shift) & 63)
+            place = hot_place(r[i], shift)
+            out[2 * i + (place >> 6)] = <uint64_t>1 << (place & 63)
     return result
 
 
@@ -27,9 +29,11 @@ def hot_bits(cnp.ndarray result, cnp.ndarray shares, cnp.ndarray masks, int shif
     cdef uint8_t* out = <uint8_t*>data_of(result, 1, count)
     cdef const uint64_t* share = words_of(shares, 2 * count)
     cdef const uint64_t* r = words_of(masks, count)
+    cdef unsigned place
     with nogil:
         for i in range(count):
-            out[i] = share[2 * i + (hot_place(r[i], shift) >> 6)] >> (hot_place(r[i], shift) & 63) & 1
+            place = hot_place(r[i], shift)
+            out[i] = share[2 * i + (place >> 6)] >> (place & 63) & 1
 
 
 def add_pieces(

@@ -123,7 +123,10 @@ class Arithmetic(Circuit):
         return self.combine([(x, -1)], x.scale)
 
     def total(self, x: Value, axes: Shape) -> Value:
-        (x,) = self.make_room([x], math.prod(x.shape[d] for d in axes))
+        count = math.prod(x.shape[d] for d in axes)
+        if (excess := (x.magnitude * count).bit_length() - 62) > 0:  # errors add up, so drop few
+            x = self.truncate(x, max(x.scale - excess - 1, FRACTION))
+        (x,) = self.make_room([x], count)
         return self.sum(x, axes)
 
     def times(self, x: Value, numbers: Array) -> Value:

@@ -27,16 +27,16 @@ def packed_size(step: Step) -> int:
 
 def open_bits(me: Party, step: Step, bits: Array | None) -> Rounds:
     """e, a byte for each bit."""
-    sent: Array = np.packbits(flat(bits, step.shape, np.uint8))
+    sent = np.packbits(flat(bits, step.shape, np.uint8))
     sent ^= me.random.draw(len(sent), np.uint8)
     received = yield from swap(sent)
-    opened: Array = received ^ sent
-    return np.unpackbits(opened, count=step.size)
+    return np.unpackbits(sent ^ received, count=step.size)
 
 
 def flips(me: Dealer, step: Step, bits: Array | None) -> Rounds:
     """p, into which goes the dealer's own term of s."""
-    pads = me.a.draw(packed_size(step), np.uint8) ^ me.b.draw(packed_size(step), np.uint8)
+    pads = me.a.draw(packed_size(step), np.uint8)
+    pads ^= me.b.draw(len(pads), np.uint8)
     yield NOTHING
     return np.unpackbits(pads, count=step.size) ^ flat(bits, step.shape, np.uint8)
 
