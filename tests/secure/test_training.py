@@ -170,7 +170,7 @@ def killed_while_saving(cluster, door, folder):
 
     def dying(share, path):
         save(share, path)
-        if path.parent.name.endswith("6"):
+        if (path.parents[1] / "step-00000004").exists():
             os.kill(os.getpid(), signal.SIGKILL)
 
     secure.Share.save = dying
@@ -359,3 +359,45 @@ def test_the_example_trains_a_head(tmp_path, capsys):
 def test_mistakes_are_named(call, message):
     with pytest.raises((RuntimeError, TypeError, ValueError), match=message):
         call()
+
+
+def test_checkpoints_that_are_not_this_runs_are_left_alone(tmp_path):
+    fitted(line(), 4, checkpoints=tmp_path, every=2)
+    before = sorted(tmp_path.rglob("*.share"))
+    with checkpoints.Checkpoints(tmp_path / "b"), pytest.raises(OSError, match="another run"):
+        line().fit(6, checkpoints=tmp_path)
+    before[-1].unlink()
+    with pytest.raises(secure.FormatError, match="lacks weights"):
+        line().fit(6, checkpoints=tmp_path)
+    for path in tmp_path.glob("*/step-*/checkpoint"):
+        path.unlink()
+    with pytest.raises(secure.FormatError, match="lacks its file"):
+        line().fit(6, checkpoints=tmp_path)
+    assert sorted(tmp_path.rglob("*.share")) == before[:-1]
+
+
+def test_a_batch_that_one_party_cannot_read_stops_both_and_loses_nothing():
+    def play(rate):
+        def party(session):
+            trainer = line(session, optimizer=SGD(rate))
+            with pytest.raises(ValueError, match=r"learning rate is from|refused its own"):
+                trainer.fit(5)
+            return trainer.step, trainer.reveal("both")["bias"].tolist()
+
+        return party
+
+    a, b = in_session(memory_networks(), play(lambda step: 0.1 if step < 2 else -1), play(0.1))
+    assert a == b
+    assert a[0] == 2
+
+
+def test_nesterov_passes_up_to_the_limit_of_a_gradient():
+    sgd, first = SGD(1e-4, momentum=0.9, nesterov=True), {"w": np.zeros(64)}
+    data = {"x": np.full((1, 64), 1000.0)}
+    trainer = Trainer(lambda w, x: (w["w"] * x).sum(), first, data, optimizer=sgd, batch_size=1)
+    assert_near(fitted(trainer, 1), {"w": np.full(64, -0.19)})
+
+
+def test_different_examples_need_different_names():
+    with pytest.raises(ValueError, match="different names"):
+        Trainer(loss, {"w": np.zeros(1)}, {"x": X}, {"x": X}, optimizer=SGD(0.1), batch_size=1)

@@ -87,7 +87,7 @@ class Session:
             try:
                 offers = [Offer(graph, inputs, executor) for graph, inputs in jobs]
             except Exception:
-                self._withdraw()
+                self.withdraw()
                 raise
             try:
                 return self._run(executor, offers, start)
@@ -128,8 +128,8 @@ class Session:
                 values[number] = Outcome(values[number], cost)
         return values
 
-    def _withdraw(self) -> None:
-        """End the other party's call too, or it would be paired with this party's next."""
+    def withdraw(self) -> None:
+        """Skip a job. The other party's call for it raises, so that later calls still pair."""
         self._unread += 1
         with suppress(PeerError):
             tell(self.network, self.peer, withdrawn=True)

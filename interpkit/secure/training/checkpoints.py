@@ -1,9 +1,12 @@
-"""One party's checkpoints: a folder of share files for each step, and a list that completes it."""
+"""One party's checkpoints: for each step, a folder of share files and a list of what they are."""
 
+import fcntl
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 from interpkit._files import atomic_write
@@ -37,49 +40,85 @@ def _mark(step: int, plan: int, shares: Mapping[Place, Share]) -> Mark:
 
 
 class Checkpoints:
+    """A folder that one run holds inside `with`. A step's folder is whole, or it is not there."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._draft = folder, folder / ".part"
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._handle = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._handle)
+            raise BlockingIOError(f"another run is saving checkpoints in {self.folder}") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._handle)
 
     def _at(self, step: int) -> Path:
         return self.folder / f"step-{step:08}"
 
-    def _file(self, step: int, place: Place) -> Path:
-        return self._at(step) / f"{place[0]}.{quote(str(place[1]), safe='')}.share"
-
     def marks(self) -> list[Mark]:
-        """Those that were saved whole, latest first."""
+        """Latest first."""
         found = []
-        for path in self.folder.glob(f"step-*/{_LIST}"):
-            data = path.read_bytes()
-            with container.unpack("steps", _VERSION, data, repr(str(path))) as (header, _):
+        for folder in self.folder.glob("step-" + "[0-9]" * 8):
+            path = folder / _LIST
+            if not path.exists():
+                raise FormatError(f"{folder} lacks its file {_LIST!r}; restore it, or move it away")
+            with container.unpack("steps", _VERSION, path.read_bytes(), repr(str(path))) as (
+                header,
+                _,
+            ):
                 found.append(Mark(*(container.count_of(n, 0, 1 << 56) for n in header)))
+            if folder != self._at(found[-1].step):
+                raise FormatError(f"{folder} holds step {found[-1].step}")
         return sorted(found, reverse=True)
 
     def save(self, step: int, plan: int, state: Inputs, previous: int) -> Mark:
         """Keep `previous` too, since the other party may die before it has saved this step."""
-        shares = dict(leaves(state))
-        self._remove(self._at(step))
-        self._at(step).mkdir()
+        shares, others = dict(leaves(state)), {mark.step for mark in self.marks()}
+        if step in others:  # the other party never saved it
+            self._remove(step)
+        shutil.rmtree(self._draft, ignore_errors=True)
+        self._draft.mkdir()
         for place, share in shares.items():
-            share.save(self._file(step, place))
+            share.save(self._draft / _name(place))
         mark = _mark(step, plan, shares)
-        with atomic_write(self._at(step) / _LIST) as file:
+        with atomic_write(self._draft / _LIST) as file:
             file.write(container.pack("steps", _VERSION, astuple(mark), []))
-        for old in set(self.folder.glob("step-" + "[0-9]" * 8)) - {
-            self._at(step),
-            self._at(previous),
-        }:
+        _sync(self._draft)
+        self._draft.rename(self._at(step))
+        _sync(self.folder)
+        for old in others - {step, previous}:
             self._remove(old)
         return mark
 
-    def _remove(self, folder: Path) -> None:
-        if folder.exists():
-            (folder / _LIST).unlink(missing_ok=True)  # first, so that a part never passes as whole
-            shutil.rmtree(folder)
+    def _remove(self, step: int) -> None:
+        shutil.rmtree(self._draft, ignore_errors=True)
+        shutil.rmtree(self._at(step).rename(self._draft))
 
     def load(self, mark: Mark, places: list[Place]) -> Inputs:
-        shares = {place: Share.load(self._file(mark.step, place)) for place in places}
+        folder = self._at(mark.step)
+        advice = "move that folder away to resume from the step before"
+        if lacking := [_name(place) for place in places if not (folder / _name(place)).exists()]:
+            raise FormatError(f"{folder} lacks {lacking[0]}; restore it, or {advice}")
+        shares = {place: Share.load(folder / _name(place)) for place in places}
         if _mark(mark.step, mark.plan, shares) != mark:
-            raise FormatError(f"{self._at(mark.step)} holds shares of different steps or runs")
+            raise FormatError(f"{folder} holds shares of different steps or runs; {advice}")
         return nested(shares)
+
+
+def _name(place: Place) -> str:
+    return f"{place[0]}.{quote(str(place[1]), safe='')}.share"
+
+
+def _sync(folder: Path) -> None:
+    """Make its names outlast a power cut."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

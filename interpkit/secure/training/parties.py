@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from interpkit._kernels.pool import default_threads
-from interpkit.secure.errors import DisagreementError, PeerError
+from interpkit.secure.errors import DisagreementError, FormatError, PeerError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import PARTIES
 from interpkit.secure.graph.tracing import Inputs
@@ -20,7 +20,12 @@ Run = Callable[[Graph, Mapping[str, Inputs]], dict[str, Outcome]]  # by party
 def playing(session: Session | None) -> Iterator[Run]:
     """Unlike `secure.run`, it keeps one session, so graphs are sent and Weights masked once."""
     if session is not None:
-        yield lambda graph, inputs: {session.role: session.run(graph, inputs[session.role])}
+        try:
+            yield lambda graph, inputs: {session.role: session.run(graph, inputs[session.role])}
+        except (FormatError, OSError) as error:
+            # The other party cannot know of a fault in this one's files, and would wait.
+            session.close(error)
+            raise
         return
     ends, threads = memory_networks(), max(default_threads() // 3, 1)
     sessions = {party: Session(ends[party], threads) for party in PARTIES}

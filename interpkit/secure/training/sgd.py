@@ -46,5 +46,5 @@ class SGD:
         velocity = self.momentum * velocity + gradient if self.momentum else gradient
         step = velocity = confine(velocity, GRADIENT_LIMIT)
         if self.nesterov:
-            step = confine(gradient + self.momentum * velocity, GRADIENT_LIMIT)
+            step = 2 * confine((gradient + self.momentum * velocity) / 2, GRADIENT_LIMIT)
         return weight - rate * step, velocity

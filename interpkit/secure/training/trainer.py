@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from interpkit.secure.shares import Share
 from interpkit.secure.spec import LIMIT, Encoding, Spec, encode
 from interpkit.secure.training.batches import Examples, origin_of, rows_at
 from interpkit.secure.training.checkpoints import Checkpoints, Mark, number_of
+from interpkit.secure.training.images import ImageFolder
 from interpkit.secure.training.parties import Run, playing
 from interpkit.secure.training.sgd import GRADIENT_LIMIT, MAX_RATE, RATE_FRACTION, SGD
 from interpkit.secure.weights import Weights
@@ -137,6 +139,12 @@ class Trainer:
                         raise TypeError(f"{each.label} is read here, so a Spec cannot stand for it")
                     counts[each.label] = each.count
                     names.add(name)
+        for name in self._data["a"].keys() & self._data["b"].keys():
+            sources = [getattr(data[name], "source", None) for data in self._data.values()]
+            if any(isinstance(each, np.ndarray | ImageFolder) for each in sources):
+                raise ValueError(
+                    f"both parties give {name!r}; give different inputs different names"
+                )
         if unknown := ranges.keys() - names:
             raise ValueError(
                 f"ranges names {sorted(unknown)}, but the examples are {sorted(names)}"
@@ -221,13 +229,13 @@ class Trainer:
             raise ValueError(
                 f"steps must be at least 0 and every at least 1, not {steps} and {every}"
             )
-        folders = {
-            party: Checkpoints(Path(checkpoints, party))
-            for party in self._roles
-            if checkpoints is not None
-        }
         plan = number_of(self.graph.digest, self._order)
-        with playing(self._session) as run:
+        with playing(self._session) as run, ExitStack() as stack:
+            folders = {
+                party: stack.enter_context(Checkpoints(Path(checkpoints, party)))
+                for party in self._roles
+                if checkpoints is not None
+            }
             saved = self._begin(run, folders, plan, (steps, every * bool(folders)))
             while True:
                 due = saved is None or self.step % every == 0 or self.step >= steps
@@ -245,7 +253,13 @@ class Trainer:
 
     def _advance(self, run: Run) -> Progress:
         try:
-            outcomes = run(self.graph, {party: self.inputs(party) for party in self._roles})
+            inputs = {party: self.inputs(party) for party in self._roles}
+        except Exception:
+            if self._session:
+                self._session.withdraw()
+            raise
+        try:
+            outcomes = run(self.graph, inputs)
         except RangeError as error:
             error.add_note(
                 f"In step {self.step + 1} of training. If the inputs are in range, it diverged: "
