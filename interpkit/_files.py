@@ -2,8 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +35,16 @@ def atomic_write(
             _claim(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_together(files: Iterable[tuple[StrPath, bytes, bool]], *, overwrite: bool) -> None:
+    """Write each (path, content, private). All are on the disk before any takes its name."""
+    with ExitStack() as stack:
+        for path, content, private in files:
+            file = stack.enter_context(atomic_write(path, private=private, overwrite=overwrite))
+            file.write(content)
+            file.flush()
+            os.fsync(file)
 
 
 def _claim(draft: Path, path: StrPath) -> None:

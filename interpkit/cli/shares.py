@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 from interpkit._extras import needs_extra
-from interpkit._files import atomic_write
+from interpkit._files import write_together
 from interpkit.cli import _formats as formats
 from interpkit.cli._options import add_file_options
 from interpkit.cli._paths import check_free, check_spared, identity
@@ -83,13 +82,8 @@ def _split(arguments: argparse.Namespace) -> int:
         shares = split(picture.pixels, range=arguments.range)
     except (OSError, TypeError, ValueError) as error:
         raise ValueError(f"{source}: {explain(error, source)}") from None
-    # Both are written before either takes its name, so that a full disk leaves no lone half.
-    with ExitStack() as stack:
-        for share, target in zip(shares, targets, strict=True):
-            writer = atomic_write(target, private=True, overwrite=arguments.overwrite)
-            file = stack.enter_context(writer)
-            file.write(share.to_bytes())
-            file.flush()
+    files = [(path, share.to_bytes(), True) for path, share in zip(targets, shares, strict=True)]
+    write_together(files, overwrite=arguments.overwrite)
     if formats.PROFILE in picture.traits:
         picture.losses.append("its colour profile is not kept, since shares hold only pixels")
     if formats.ALPHA in picture.traits:

@@ -4,7 +4,6 @@ import hashlib
 import os
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from interpkit._extras import needs_extra
-from interpkit._files import StrPath, atomic_write
+from interpkit._files import StrPath, write_together
 from interpkit.secure import container
 from interpkit.secure.errors import FormatError
 from interpkit.secure.graph.graph import Graph
@@ -221,13 +220,7 @@ def freeze(
     header = {"preprocessing": asdict(steps), "serial": frozen.serial}
     public = container.pack("model", _VERSION, header, [np.frombuffer(graph.to_bytes(), np.uint8)])
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:  # both are on the disk before either takes its name
-        for path, content in zip(paths, (private, public), strict=True):
-            writer = atomic_write(path, private=content is private, overwrite=overwrite)
-            file = stack.enter_context(writer)
-            file.write(content)
-            file.flush()
-            os.fsync(file)
+    write_together([(paths[0], private, True), (paths[1], public, False)], overwrite=overwrite)
     return frozen
 
 
