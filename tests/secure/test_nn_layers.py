@@ -115,7 +115,7 @@ def test_layer(source, shape):
 def test_every_layer_is_compared():
     compared = {source.partition("(")[0] for source, _ in LAYERS} | {"MultiheadAttention"}
     others = {"Module", "ModuleList", "OnnxModel", "Parameter", "load_onnx"}
-    assert compared == set(nn.__all__) - others
+    assert compared == set(nn.__all__) - others - set(dir(nn.losses))
 
 
 PADDING = np.array([[0, 0, 0, 1, 1], [0, 1, 0, 0, 0]], bool)

@@ -165,7 +165,7 @@ def test_loaders_import_their_packages_only_when_called():
 @pytest.mark.parametrize(
     ("heading", "names"),
     [
-        ("Layers", set(nn.__all__) - {"Module", "OnnxModel", "Parameter", "load_onnx"}),
+        ("Layers", set(nn.__all__) - {"OnnxModel", "Parameter", "load_onnx", *dir(nn.losses)}),
         ("Operators", {"Constant", *(name for name in OPERATORS if name[0].isupper())}),
     ],
 )

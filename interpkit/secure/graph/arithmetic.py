@@ -1,12 +1,13 @@
 """Sums and products of fixed-point values, and the ways to keep them inside the ring.
 
-In order of preference: truncate earlier, keep fewer fraction bits (but never under 16), split
+In order of preference: truncate earlier, keep fewer fraction bits (but never under 15), split
 a product in two, guard the operands. Failing those, the job is refused.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,7 @@ class Arithmetic(Circuit):
         values = list(values)
         while True:
             scale = max(x.scale for x in values)
-            if sum(x.magnitude << scale - x.scale for x in values) * math.ceil(growth) < ROOM:
+            if sum(x.magnitude << scale - x.scale for x in values) * Fraction(growth) < ROOM:
                 return values
             # Of equals, truncate the one that is ready first: that may cost no round.
             order = sorted(range(len(values)), key=lambda i: self._urgency(values[i], scale))
@@ -158,6 +159,8 @@ class Arithmetic(Circuit):
             return self.proven_product(op, x, y, shape, (low, high), **attrs)
         scales, excess = self._shed(x, y, excess, fine)
         weighs = any(v.row_sum or (v.public is not None and op != "multiply") for v in (x, y))
+        if 0 < excess <= 2 and scales == [FRACTION] * 2 and not fine and self._mirrored(x, y):
+            scales, excess = [FRACTION - 1] * 2, 0  # far cheaper than a second product
         widths = [
             v.magnitude.bit_length() - v.scale + s for v, s in zip((x, y), scales, strict=True)
         ]
@@ -320,7 +323,9 @@ class Arithmetic(Circuit):
             return filled(x.shape, 0)
         if x.scale - fraction > 58:
             x = self.truncate(x, fraction + 58)
-        (x,) = self.make_room([x], 1 + (ties == "even") + 4 / max(x.largest, 0.125) / 2**fraction)
+        (x,) = self.make_room(
+            [x], 1.001 + (ties == "even") + 4 / max(x.largest, 0.125) / 2**fraction
+        )
         bits = x.scale - fraction
         if bits <= 0:
             return x

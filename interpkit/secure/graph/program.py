@@ -73,7 +73,7 @@ def _rounded(c: Arithmetic, x: Value, output: Output) -> Value:
     x = c.truncate(x, min(x.scale, 60))
     if x.largest >= (ROOM >> FRACTION) / 2:
         x = c.guard(x)
-    return c.make_room([x], 1 + 2 ** -(FRACTION - 1) / max(x.largest, 2**-FRACTION))[0]
+    return c.make_room([x], 1.001 + 2 ** -(FRACTION - 1) / max(x.largest, 2**-FRACTION))[0]
 
 
 def _result(c: Arithmetic, x: Value, output: Output, verdict: Value | None) -> Result:

@@ -29,14 +29,10 @@ from interpkit.secure.nn.layers import (
     Tanh,
     Upsample,
 )
-from interpkit.secure.nn.losses import CrossEntropyLoss as CrossEntropyLoss
-from interpkit.secure.nn.losses import MSELoss as MSELoss
-from interpkit.secure.nn.losses import cross_entropy as cross_entropy
-from interpkit.secure.nn.losses import mse_loss as mse_loss
+from interpkit.secure.nn.losses import CrossEntropyLoss, MSELoss, cross_entropy, mse_loss
 from interpkit.secure.nn.module import Module, Parameter
 from interpkit.secure.nn.onnx_model import OnnxModel, load_onnx
 
-# What models are built from. docs/training.md lists the losses.
 __all__ = [
     "GELU",
     "AdaptiveAvgPool2d",
@@ -45,6 +41,7 @@ __all__ = [
     "BatchNorm2d",
     "Conv2d",
     "ConvTranspose2d",
+    "CrossEntropyLoss",
     "Dropout",
     "Flatten",
     "GroupNorm",
@@ -54,6 +51,7 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "MSELoss",
     "MaxPool2d",
     "Module",
     "ModuleList",
@@ -68,5 +66,7 @@ __all__ = [
     "Softmax",
     "Tanh",
     "Upsample",
+    "cross_entropy",
     "load_onnx",
+    "mse_loss",
 ]
