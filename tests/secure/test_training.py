@@ -401,3 +401,11 @@ def test_nesterov_passes_up_to_the_limit_of_a_gradient():
 def test_different_examples_need_different_names():
     with pytest.raises(ValueError, match="different names"):
         Trainer(loss, {"w": np.zeros(1)}, {"x": X}, {"x": X}, optimizer=SGD(0.1), batch_size=1)
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    shutil.copytree(Path(__file__).with_name("samples") / "checkpoints", tmp_path / "run")
+    seen = []
+    resumed = fitted(line(), 4, checkpoints=tmp_path / "run", progress=seen.append)
+    assert [each.step for each in seen] == [3, 4]
+    assert_near(resumed, fitted(line(), 4))
