@@ -19,7 +19,6 @@ from interpkit.secure.runtime.dealer import deal
 @dataclass
 class Figures:
     seconds: float  # the median job, at the slower party
-    cpu_seconds: float  # of a job, at the busier party
     cost: secure.Cost  # of the first job, which has the set-up
     peak: int  # bytes of memory, in the largest role
     values: list  # each party's result
@@ -40,17 +39,16 @@ def _role(role, cluster, door, pipe, together, repeats) -> None:
         return
     graph, inputs = pipe.recv()
     together.wait()
-    start, walls, cpus = time.perf_counter(), [], []
+    start, walls = time.perf_counter(), []
     network = join(cluster, role, listener=door)
     with secure.Session(network, 1, time.perf_counter() - start) as session:
         first = session.run(graph, inputs)
         for _ in range(repeats):
             together.wait()
-            start, busy = time.perf_counter(), time.process_time()
+            start = time.perf_counter()
             session.run(graph, inputs)
             walls.append(time.perf_counter() - start)
-            cpus.append(time.process_time() - busy)
-    pipe.send({"peak": _peak(), "walls": walls, "cpus": cpus, "first": first})
+    pipe.send({"peak": _peak(), "walls": walls, "first": first})
 
 
 def measure(graph: secure.Graph, a: dict, b: dict, repeats: int, slow: bool = False) -> Figures:
@@ -75,10 +73,7 @@ def measure(graph: secure.Graph, a: dict, b: dict, repeats: int, slow: bool = Fa
             process.join()
     parties = [report for report in reports if "first" in report]
     return Figures(
-        *(
-            statistics.median(map(max, *(party[kind] for party in parties)))
-            for kind in ("walls", "cpus")
-        ),
+        statistics.median(map(max, *(party["walls"] for party in parties))),
         max((party["first"].cost for party in parties), key=lambda cost: cost.setup_seconds),
         max(report["peak"] for report in reports),
         [party["first"].value for party in parties],

@@ -12,7 +12,7 @@ from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import Node, in_order, input_node
 from interpkit.secure.graph.ops import evaluate
 from interpkit.secure.graph.steps import LOCAL, Step, Table, encode_owned
-from interpkit.secure.graph.tracing import leaves, nested
+from interpkit.secure.graph.tracing import as_returned, leaves
 from interpkit.secure.ring import word
 from interpkit.secure.spec import LIMIT, Array, as_array, decode, encode
 
@@ -202,7 +202,7 @@ def dry_run(graph: Graph, /, **inputs: Any) -> DryRun:
         )
         for each in program.results
     }
-    return DryRun(nested(values)["output"] if graph.single else nested(values), reports)
+    return DryRun(as_returned(graph, values), reports)
 
 
 def _report(number: int, node: Node, graph: Graph, machine: _Machine) -> NodeReport:

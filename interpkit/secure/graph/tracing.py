@@ -63,6 +63,11 @@ def nested(flat: Mapping[Place, Any]) -> dict[str, Any]:
     return named
 
 
+def as_returned(graph: Graph, values: Mapping[Place, Any]) -> Any:
+    """Outputs, in the form that the job gave them."""
+    return nested(values)["output"] if graph.single else nested(values)
+
+
 def _owned(place: Place, owner: str, value: Any, fixed: bool) -> Input:
     label = label_of(*place)
     if isinstance(value, Share):

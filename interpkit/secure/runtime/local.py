@@ -1,6 +1,6 @@
 """All three roles on this machine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -8,13 +8,24 @@ from interpkit._kernels.pool import default_threads
 from interpkit.secure.errors import DisagreementError, PeerError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import PARTIES
-from interpkit.secure.graph.tracing import Inputs, leaves, nested, trace
+from interpkit.secure.graph.tracing import Inputs, as_returned, leaves, trace
 from interpkit.secure.net import Network, memory_networks
 from interpkit.secure.runtime.dealer import deal
 from interpkit.secure.runtime.processes import in_processes
 from interpkit.secure.runtime.session import Outcome, Session
 
 _UNSET: Any = object()
+
+
+def role_threads() -> int:
+    """For each of three roles that share this machine."""
+    return max(default_threads() // 3, 1)
+
+
+def raise_cause(ends: Iterable[object]) -> None:
+    """If any role ended with an error, raise the one that caused the others."""
+    if errors := [end for end in ends if isinstance(end, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, PeerError | DisagreementError))
 
 
 def in_threads(
@@ -85,11 +96,8 @@ def run(
             else "say who learns the result: reveal_to='a', 'b', 'both', or None for Shares"
         )
     graph = job if isinstance(job, Graph) else trace(job, a, b, reveal_to=reveal_to)
-    ends = _TRANSPORTS[transport](graph, {"a": a, "b": b}, max(default_threads() // 3, 1))
-    if errors := [end for end in ends.values() if isinstance(end, BaseException)]:
-        raise min(
-            errors, key=lambda error: isinstance(error, PeerError | DisagreementError)
-        )  # the cause, if it is there
+    ends = _TRANSPORTS[transport](graph, {"a": a, "b": b}, role_threads())
+    raise_cause(ends.values())
     mine, theirs = (
         dict(leaves({"output": ends[party].value} if graph.single else ends[party].value))
         for party in PARTIES
@@ -101,4 +109,4 @@ def run(
             pair if output.receiver in (None, "client") else pair[output.receiver == "b"]
         )
     slower = max((ends[party].cost for party in PARTIES), key=lambda cost: cost.seconds)
-    return Outcome(nested(values)["output"] if graph.single else nested(values), slower)
+    return Outcome(as_returned(graph, values), slower)

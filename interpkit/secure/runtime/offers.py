@@ -10,7 +10,7 @@ from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import Input, in_order, input_node
 from interpkit.secure.graph.ops import evaluate
 from interpkit.secure.graph.steps import encode_owned
-from interpkit.secure.graph.tracing import Inputs, leaves, nested
+from interpkit.secure.graph.tracing import Inputs, as_returned, leaves
 from interpkit.secure.randomness import derive, fresh_seed
 from interpkit.secure.ring import word
 from interpkit.secure.runtime.executor import Executor, Task
@@ -98,7 +98,7 @@ class Offer:
                     else decode(words, result.encoding.scale, result.spec.dtype)
                 )
             values[output.name, output.entry] = value
-        return nested(values)["output"] if self.graph.single else nested(values)
+        return as_returned(self.graph, values)
 
 
 def _version(inputs: Mapping[str, Any], sources: list[Input]) -> str:
@@ -116,12 +116,9 @@ def _checked_share(share: Any, source: Input) -> Share:
     share.check_usable(source.label)
     wanted, found = source.encoding, share.encoding
     assert wanted is not None
-    if (share.shape, share.dtype) != (
-        source.spec.shape,
-        source.spec.dtype,
-    ) or not source.spec.range[0] <= share.spec.range[0] <= share.spec.range[
-        1
-    ] <= source.spec.range[1]:
+    spec, (low, high) = source.spec, share.spec.range
+    within = spec.range[0] <= low and high <= spec.range[1]
+    if (share.shape, share.dtype) != (spec.shape, spec.dtype) or not within:
         raise ValueError(f"{source.label} is {share!r}, but the graph takes {source.spec}")
     if (
         found.scale > wanted.scale

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from interpkit._kernels.pool import default_threads
-from interpkit.secure.errors import DisagreementError, FormatError, PeerError
+from interpkit.secure.errors import FormatError
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.node import PARTIES
 from interpkit.secure.graph.tracing import Inputs
 from interpkit.secure.net import memory_networks
 from interpkit.secure.runtime.dealer import deal
+from interpkit.secure.runtime.local import raise_cause, role_threads
 from interpkit.secure.runtime.session import Outcome, Session
 
 Run = Callable[[Graph, Mapping[str, Inputs]], dict[str, Outcome]]  # by party
@@ -27,13 +27,12 @@ def playing(session: Session | None) -> Iterator[Run]:
             session.close(error)
             raise
         return
-    ends, threads = memory_networks(), max(default_threads() // 3, 1)
+    ends, threads = memory_networks(), role_threads()
     sessions = {party: Session(ends[party], threads) for party in PARTIES}
 
     def run(graph: Graph, inputs: Mapping[str, Inputs]) -> dict[str, Outcome]:
         jobs = {party: pool.submit(sessions[party].run, graph, inputs[party]) for party in PARTIES}
-        if errors := [error for job in jobs.values() if (error := job.exception())]:
-            raise min(errors, key=lambda error: isinstance(error, PeerError | DisagreementError))
+        raise_cause([job.exception() for job in jobs.values()])
         return {party: job.result() for party, job in jobs.items()}
 
     with ThreadPoolExecutor(3, "interpkit-role") as pool:
