@@ -40,7 +40,7 @@ def memory_floor(source: np.ndarray, share: float, result: np.ndarray) -> Callab
     read, write = data[: int(data.size * share)], result.ravel("K").view(np.uint8).copy()
 
     def run() -> None:
-        read.max()
+        read.max(initial=0)
         write.fill(1)
 
     return run

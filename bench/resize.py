@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import machine
 
-SUITES = ("opencv", "pillow", "torch", "onnx")
+SUITES = ("opencv", "pillow", "torch", "onnx", "all")
 
 
 def main() -> None:
