@@ -1,7 +1,7 @@
 """Writing files so that a crash leaves the old one or the new one."""
 
 import os
-import secrets
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,12 +16,14 @@ def atomic_write(
 ) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole. `private` hides it from others.
 
-    Without `overwrite`, it raises `FileExistsError` if the name is taken by then.
+    It is never open to more users than the file that it replaces. Without `overwrite`, it raises
+    `FileExistsError` if the name is taken by then.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    mode = (0o600 if private else 0o666) & _most_open(path)
     try:
-        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:
@@ -45,6 +47,17 @@ def write_together(files: Iterable[tuple[StrPath, bytes, bool]], *, overwrite: b
             file.write(content)
             file.flush()
             os.fsync(file)
+
+
+def _most_open(path: StrPath) -> int:
+    """The permissions that a file may have in the place of `path`."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return 0o777
+    if not stat.S_ISREG(mode):  # a rename would remove a device or a pipe, and not write to it
+        raise FileExistsError(f"{os.fspath(path)} exists, and is not a plain file")
+    return mode | 0o700
 
 
 def _claim(draft: Path, path: StrPath) -> None:

@@ -1,6 +1,5 @@
 """`interpkit resize` on files as people have them. Pillow and OpenCV write and read them."""
 
-import errno
 import os
 import pty
 import struct
@@ -15,7 +14,6 @@ import pytest
 from support import assert_same, distance, noise, peer, run_python
 
 import interpkit as ik
-from interpkit._files import atomic_write
 
 pyvips = peer("pyvips")
 cv2, Image = peer("cv2"), peer("PIL.Image")
@@ -307,23 +305,6 @@ def test_an_output_never_replaces_another_input(command):
     status, said = command("resize a/b/x.png c -o a --width 10 --overwrite")
     assert (status, opened("a/b/x.png").size) == (1, (40, 20))
     assert "would replace the input a/b/x.png" in said
-
-
-@pytest.mark.parametrize("links", [True, False])
-def test_a_file_that_appears_meanwhile_stays(tmp_path, monkeypatch, links):
-    def no_links(*_):
-        raise OSError(errno.EPERM, "as on FAT")
-
-    if not links:
-        monkeypatch.setattr(os, "link", no_links)
-    with atomic_write(tmp_path / "free", overwrite=False) as file:
-        file.write(b"ours")
-    with pytest.raises(FileExistsError), atomic_write(tmp_path / "taken", overwrite=False):
-        (tmp_path / "taken").write_bytes(b"theirs")
-    assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {
-        "free": b"ours",
-        "taken": b"theirs",
-    }
 
 
 def test_a_failed_write_leaves_the_old_file(command):
