@@ -97,6 +97,15 @@ class Canvas:
         return -round(excess / 2) if excess > 0 else -excess // 2  # torchvision pads by floor
 
 
+def overlap(where: Placement, size: Sequence[int]) -> tuple[list[slice], list[slice]]:
+    """The part of a resized image that a canvas of `size` shows, and its place on the canvas."""
+    kept, shown = [], []
+    for side, corner, room in zip(where[:2], where[2:], size, strict=True):
+        kept.append(slice(max(-corner, 0), min(room - corner, side)))
+        shown.append(slice(max(corner, 0), min(corner + side, room)))
+    return kept, shown
+
+
 def scaled(side: int, zoom: float) -> int:
     """A side that follows the other, to keep the aspect ratio."""
     return max(round(side * zoom), 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, distance, noise, peer
+from support import assert_same, distance, noise, peer, run_python
 
 import interpkit as ik
 
@@ -82,3 +82,11 @@ def test_combine_never_replaces_a_share(command):
     cv2.imwrite("in.png", noise((8, 8, 3)))
     command("split in.png -o a.npy b.npy")
     assert "would replace the input" in command("combine a.npy b.npy -o b.npy --overwrite")[1]
+
+
+def test_a_name_that_the_terminal_cannot_show_is_no_failure(tmp_path):
+    np.save(source := tmp_path / "in.npy", noise((8, 8)))
+    arguments = ["split", str(source), "-o", str(tmp_path / "é"), str(tmp_path / "b")]
+    code = f"from interpkit.cli import main; exit(main({arguments}))"
+    done = run_python(code, PYTHONIOENCODING="ascii")
+    assert (done.returncode, r"\xe9 for party a" in done.stdout) == (0, True)

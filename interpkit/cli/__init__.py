@@ -1,6 +1,7 @@
 """The `interpkit` command: argument parsing and files only."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in MODULES:
         module.add_commands(commands)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode is no failure
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.run(arguments)
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-SHARE_SUFFIX = ".share"
+SHARE_SUFFIX, SHARE_MAGIC = ".share", b"interpkit share\n"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,18 @@ BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
 def format_of(path: Path) -> Format | None:
     return BY_SUFFIX.get(path.suffix.lower())
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file to tell its format."""
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise ValueError("it is not a plain file")
+    with path.open("rb") as file:
+        return file.read(len(SHARE_MAGIC))
+
+
+def is_share(path: Path) -> bool:
+    return first_bytes(path) == SHARE_MAGIC or path.suffix.lower() == SHARE_SUFFIX
 
 
 def output_format(path: Path) -> Format:

@@ -3,21 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from interpkit._extras import needs_extra
 from interpkit._files import atomic_write
-from interpkit._pieces import Pieces
-from interpkit._placement import Canvas, Placement, looks_channels_first, scaled
-from interpkit._preprocess import checked_fill
+from interpkit._fitting import Axes, fitted, fitted_shape
+from interpkit._placement import Canvas, looks_channels_first, scaled
 from interpkit._resize import Resizer, resize
-from interpkit.cli._formats import ALPHA, format_of, output_format
+from interpkit.cli._formats import format_of, is_share, output_format
 from interpkit.cli._paths import Job
 from interpkit.cli._pictures import PALETTE_LOST, check_pixels, read_picture, write_picture
-from interpkit.cli.shares import is_share
-
-Axes = tuple[int, int]
 
 
 def resize_file(job: Job, arguments: Namespace, threads: int) -> list[str]:
@@ -29,8 +24,8 @@ def resize_file(job: Job, arguments: Namespace, threads: int) -> list[str]:
     output_format(job.target)
     picture = read_picture(job.source, arguments.max_pixels, arguments.salvage)
     axes = picture.axes or _array_axes(picture.pixels.shape, arguments)
-    options |= {"alpha": ALPHA in picture.traits and not arguments.no_alpha}
-    picture.pixels = _fitted(picture.pixels, axes, arguments, options)
+    options["alpha"] = picture.weighted = picture.weighted and not arguments.no_alpha
+    picture.pixels = _resized(picture.pixels, axes, arguments, options)
     if picture.had_palette and arguments.method.startswith("nearest"):
         picture.losses.append(PALETTE_LOST)
     job.target.parent.mkdir(parents=True, exist_ok=True)
@@ -51,47 +46,35 @@ def _array_axes(shape: tuple[int, ...], arguments: Namespace) -> Axes:
     return y % ndim, x % ndim
 
 
-def _place(shape: tuple[int, ...], axes: Axes, arguments: Namespace) -> Placement:
-    old_height, old_width = shape[axes[0]], shape[axes[1]]
-    height, width = arguments.height, arguments.width
-    if not (height and width):
-        zoom = height / old_height if height else width / old_width
-        return Placement(height or scaled(old_height, zoom), width or scaled(old_width, zoom), 0, 0)
-    fit = "letterbox" if arguments.fit == "inside" else arguments.fit or "stretch"
-    return Canvas((height, width), fit, None).place(old_height, old_width)
-
-
 def _geometry(shape: tuple[int, ...], axes: Axes, arguments: Namespace) -> dict[str, Any]:
-    """The arguments of `resize` that give the size, before any crop or padding."""
+    """The arguments of `resize` that give the size, where nothing is cropped or padded."""
     if arguments.scale:
         return {"axes": axes, "scale": arguments.scale}
-    return {"axes": axes, "size": _place(shape, axes, arguments)[:2]}
+    old_height, old_width = shape[axes[0]], shape[axes[1]]
+    height, width = arguments.height, arguments.width
+    if arguments.fit == "inside":
+        height, width, _, _ = Canvas((height, width), "letterbox", None).place(
+            old_height, old_width
+        )
+    zoom = height / old_height if height else width / old_width
+    size = height or scaled(old_height, zoom), width or scaled(old_width, zoom)
+    return {"axes": axes, "size": size}
 
 
 def _changes_canvas(arguments: Namespace) -> bool:
     return arguments.fit not in (None, "stretch", "inside")
 
 
-def _fitted(
+def _resized(
     pixels: NDArray[Any], axes: Axes, arguments: Namespace, options: dict[str, Any]
 ) -> NDArray[Any]:
+    if _changes_canvas(arguments):
+        canvas = Canvas((arguments.height, arguments.width), arguments.fit, None)
+        check_pixels(fitted_shape(pixels.shape, axes, canvas), arguments.max_pixels, "the result")
+        return fitted(pixels, axes, canvas, arguments.fill or 0, **options)
     resizer = Resizer(pixels.shape, **_geometry(pixels.shape, axes, arguments), **options)
-    if not _changes_canvas(arguments):
-        check_pixels(resizer.output_shape, arguments.max_pixels, "the result")
-        return resizer(pixels)
-    shape, where = list(resizer.output_shape), _place(pixels.shape, axes, arguments)
-    box, shown = [(0, side) for side in shape], [slice(None)] * len(shape)
-    for dim, side, start in zip(axes, (arguments.height, arguments.width), where[2:], strict=True):
-        box[dim] = low, high = max(-start, 0), min(shape[dim], side - start)
-        shape[dim], shown[dim] = side, slice(start + low, start + high)
-    check_pixels(shape, arguments.max_pixels, "the result")
-    channels = 1 if len(shape) - 1 in axes else shape[-1]
-    fill = arguments.fill or [0]
-    checked_fill(fill, pixels.dtype, channels)
-    canvas, pieces = np.full(shape, fill, pixels.dtype), Pieces(resizer._resize, pixels.dtype)
-    window = pixels[tuple(slice(*span) for span in pieces.window(box))]
-    canvas[tuple(shown)] = pieces(window, box, options["threads"])
-    return canvas
+    check_pixels(resizer.output_shape, arguments.max_pixels, "the result")
+    return resizer(pixels)
 
 
 def _resize_share(job: Job, arguments: Namespace, options: dict[str, Any]) -> None:

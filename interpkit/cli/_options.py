@@ -4,9 +4,11 @@ import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 CLUSTER = Path("cluster.toml")
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def number(kind: type[int] | type[float], most: float = math.inf) -> Callable[[str], float]:

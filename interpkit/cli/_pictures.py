@@ -1,8 +1,8 @@
 """Image files to arrays and back. libvips has the codecs, but for BMP, which is Pillow's."""
 
 import math
+import mmap
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +20,6 @@ from interpkit.cli._formats import ALPHA, BANDS, CMYK, FRAMES, PROFILE, TIMING, 
 
 with needs_extra("cli", "this command"):
     import pyvips
-    from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 # libvips goes by content, and a file should not reach parsers that nobody asked for.
 pyvips.operation_block_set("VipsForeignLoad", True)
@@ -28,15 +27,13 @@ for _loader in "Jpeg", "Png", "Webp", "Tiff", "Nsgif":
     pyvips.operation_block_set(f"VipsForeignLoad{_loader}", False)
 pyvips.cache_set_max(0)
 pyvips.concurrency_set(1)  # files run side by side instead
-Image.MAX_IMAGE_PIXELS = None  # --max-pixels is the one limit
-PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
-warnings.filterwarnings("ignore", module="PIL")  # about metadata that we do not take from it
 
 ICC = "icc-profile-data"
 KEPT_FIELDS = (ICC, "exif-", "xmp-data", "iptc-data", "png-comment-", "delay", "loop", "resolution")
 COLOURS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
 MAGIC = {formats.NPY: b"\x93NUMPY", formats.BMP: b"BM"}  # of the formats that go by suffix
-MISREAD_COLOURS = {6: "YCbCr", 9: "Lab", 10: "Lab", 32803: "raw", 34892: "raw"}  # by TIFF's tag
+JPEG_MAGIC = b"\xff\xd8"
+MORE_PICTURES = {"jpegload": b"MPF\0", "pngload": b"acTL"}  # a file that has some holds these bytes
 PALETTE_LOST = "it now holds its palette's colours, not their indices"
 SUFFIX_HINT = "its suffix may be wrong"
 
@@ -56,6 +53,8 @@ class Picture:
     resolution: tuple[float, float] = (72 / 25.4, 72 / 25.4)  # pixels per millimetre
     had_palette: bool = False
     losses: list[str] = field(default_factory=list)  # for the user to hear of
+    weighted: bool = False  # its last channel is alpha, and not data
+    extra_data: bool = False  # its file marks the channels beyond its colours as data
 
 
 def check_pixels(shape: Sequence[int], limit: int, what: str = "it") -> None:
@@ -76,54 +75,51 @@ def _codec(verb: str) -> Iterator[None]:
 
 
 def read_picture(path: Path, max_pixels: int, salvage: bool) -> Picture:
-    kind = formats.format_of(path)
-    if kind in MAGIC:
-        with path.open("rb") as file:
-            if file.read(len(MAGIC[kind])) != MAGIC[kind]:
-                raise ValueError(f"it is not a {kind.name} file; {SUFFIX_HINT}")
+    kind, start = formats.format_of(path), formats.first_bytes(path)
+    if kind in MAGIC and not start.startswith(MAGIC[kind]):
+        raise ValueError(f"it is not a {kind.name} file; {SUFFIX_HINT}")
     if kind is formats.NPY:
         array = np.lib.format.open_memmap(path, "r")
         check_pixels(array.shape, max_pixels)
         return Picture(np.asarray(array))
     if kind is formats.BMP:
-        with Image.open(path, formats=["BMP"]) as image:
-            check_pixels(image.size, max_pixels)
-            mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
-            traits = {ALPHA} if mode == "RGBA" else set()
-            pixels = np.asarray(image.convert(mode))
-            return Picture(pixels, (0, 1), traits, had_palette=image.mode == "P")
+        from interpkit.cli._pillow import read_bmp
+
+        pixels, palette = read_bmp(path, lambda size: check_pixels(size, max_pixels))
+        alpha = pixels.shape[2:] == (4,)
+        traits = {ALPHA} if alpha else set()
+        return Picture(pixels, (0, 1), traits, weighted=alpha, had_palette=palette)
+    # libjpeg only warns of corrupt data. The others warn of harmless things.
+    fail_on = "none" if salvage else "warning" if start.startswith(JPEG_MAGIC) else "error"
     with _codec("read as an image"):
-        return _decode(path, max_pixels, salvage)
+        return _decode(path, max_pixels, fail_on)
 
 
-def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
+def _decode(path: Path, max_pixels: int, fail_on: str) -> Picture:
     def load(**options: Any) -> Any:
         # Through a source, since a plain name could end in libvips's [options].
         source = pyvips.Source.new_from_file(os.fsencode(path))
-        return pyvips.Image.new_from_source(source, "", access="sequential", **options)
+        options |= {"access": "sequential", "fail_on": fail_on}
+        return pyvips.Image.new_from_source(source, "", **options)
 
-    header = load()
-    names, loader = header.get_fields(), header.get("vips-loader")
+    header = load()  # no pixel is decoded until one is asked for
+    names, loader = header.get_fields(), header.get("vips-loader").partition("_")[0]
+    shape, colours = (header.height, header.width, header.bands), header.interpretation
     frames = header.get("n-pages") if "n-pages" in names else 1
-    check_pixels((frames, header.height, header.width, header.bands), max_pixels)
-    if header.coding != "none" or header.interpretation not in (*COLOURS, "multiband"):
-        raise ValueError(f"its colour space is {header.interpretation}, not grey, RGB or CMYK")
-    if loader.startswith("tiff"):
-        _check_tiff_colours(path, frames)
-    losses = _unseen_frames(path, loader)
+    check_pixels((frames, *shape), max_pixels)
+    if header.coding != "none" or colours not in (*COLOURS, "multiband"):
+        raise ValueError(f"its colour space is {colours}, not grey, RGB or CMYK")
+    extra_data, losses = _unreported(path, loader, frames)
     if "n-subifds" in names:
         losses.append("only its main pictures are kept, not its pyramid or other sub-images")
-    # libjpeg only warns of corrupt data. The others warn of harmless things.
-    fail_on = "none" if salvage else "warning" if loader.startswith("jpeg") else "error"
-    image = load(fail_on=fail_on, **({"n": -1} if frames > 1 else {}))
-    pixels = image.numpy().reshape(frames, header.height, header.width, image.bands)
+    pixels = (load(n=-1) if frames > 1 else header).numpy().reshape(frames, *shape)
     orientation = header.get("orientation") if "orientation" in names else 1
-    pixels = _upright(pixels[..., 0] if image.bands == 1 else pixels, orientation)
-    extra = image.bands - COLOURS.get(header.interpretation, -1)
+    pixels = _upright(pixels[..., 0] if shape[2] == 1 else pixels, orientation)
+    extra = shape[2] - COLOURS.get(colours, -1)
     traits = {
         ALPHA: extra == 1,
-        BANDS: extra > 1 and image.bands > 1,
-        CMYK: header.interpretation == "cmyk",
+        BANDS: extra > 1 and shape[2] > 1,
+        CMYK: colours == "cmyk",
         FRAMES: frames > 1,
         PROFILE: ICC in names,
     }
@@ -135,34 +131,27 @@ def _decode(path: Path, max_pixels: int, salvage: bool) -> Picture:
         (header.yres, header.xres) if orientation > 4 else (header.xres, header.yres),
         "palette" in names and not loader.startswith("gif"),
         losses,
+        weighted=extra == 1 and not extra_data,
+        extra_data=extra_data and extra > 0,
     )
 
 
-def _check_tiff_colours(path: Path, pages: int) -> None:
-    """libvips passes some colour spaces off as RGB, and converts YCbCr only inside JPEG."""
-    with path.open("rb") as file:
-        start = file.read(16)
-        # Pillow knows a BigTIFF only by its little-endian mark, but takes the order apart.
-        header = b"II+\0" + start[4:] if b"+" in start[2:4] else start[:8]
-        tags = TiffImagePlugin.ImageFileDirectory_v2(header, start[:2])
-        for _ in range(pages):
-            file.seek(tags.next)
-            tags.load(file)
-            space = MISREAD_COLOURS.get(tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION, 0))
-            jpeg = tags.get(TiffImagePlugin.COMPRESSION) in (6, 7)
-            if space and not (space == "YCbCr" and jpeg):
-                raise ValueError(f"its colour space is {space}, not grey, RGB or CMYK")
+def _unreported(path: Path, loader: str, frames: int) -> tuple[bool, list[str]]:
+    """What libvips does not tell: whether extra channels are data, and what it leaves out."""
+    if loader == "tiffload":
+        from interpkit.cli._pillow import check_tiff
+
+        return check_tiff(path, frames), []
+    if loader in MORE_PICTURES and _holds(path, MORE_PICTURES[loader]):
+        from interpkit.cli._pillow import unseen_pictures
+
+        return False, unseen_pictures(path)
+    return False, []
 
 
-def _unseen_frames(path: Path, loader: str) -> list[str]:
-    """libvips reads the first picture of a PNG or JPEG, and does not say if there are more."""
-    if loader.startswith(("png", "jpeg")):
-        with Image.open(path, formats=["PNG", "JPEG"]) as image:
-            if image.format == "PNG" and getattr(image, "n_frames", 1) > 1:
-                raise ValueError("it is an animated PNG, whose frames would be lost")
-            if "mp" in image.info:
-                return ["only its main picture is kept, not its previews, other views or maps"]
-    return []
+def _holds(path: Path, mark: bytes) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(mark) >= 0
 
 
 def _upright(frames: NDArray[Any], orientation: int) -> NDArray[Any]:
@@ -186,6 +175,8 @@ def write_picture(
         frames, traits = _frames_for(picture, kind)
         with writer as file, _codec(f"written as {kind.name}"):
             _encode(file, frames, CMYK in traits, picture, kind, quality)
+        if picture.extra_data and traits & {ALPHA, BANDS}:
+            losses.append("its channels of data are now marked as colour or alpha")
         if kind is formats.GIF and ALPHA in traits and (frames[..., -1] % 255).any():
             losses.append("its partial transparency is not kept, since GIF's is on or off")
     if PROFILE in picture.traits and PROFILE not in kind.holds:
@@ -224,7 +215,9 @@ def _encode(
 ) -> None:
     count, height, width, channels = frames.shape
     if kind is formats.BMP:
-        Image.fromarray(frames[0, ..., 0] if channels == 1 else frames[0]).save(file, "BMP")
+        from interpkit.cli._pillow import write_bmp
+
+        write_bmp(file, frames[0, ..., 0] if channels == 1 else frames[0])
         return
     grey, colour = ("grey16", "rgb16") if frames.dtype == np.uint16 else ("b-w", "srgb")
     image = pyvips.Image.new_from_array(frames.reshape(-1, width, channels)).copy(
@@ -237,9 +230,12 @@ def _encode(
     image.set_type(pyvips.GValue.gint_type, "orientation", 1)
     if count > 1:
         image.set_type(pyvips.GValue.gint_type, "page-height", height)
+    webp: dict[str, Any] = {"Q": quality} if quality < 100 else {"lossless": True}
+    if (quality == 100 or not picture.weighted) and pyvips.at_least_libvips(8, 18):
+        webp["exact"] = True  # or it changes the other channels wherever the last is 0
     options: dict[Format, dict[str, Any]] = {
         formats.JPEG: {"Q": quality},
-        formats.WEBP: {"Q": quality} if quality < 100 else {"lossless": True},
+        formats.WEBP: webp,
         formats.TIFF: {
             "compression": "deflate",
             "predictor": "none",

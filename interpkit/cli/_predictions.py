@@ -80,9 +80,6 @@ def _mask_among(names: list[str], model: Model) -> str:
 
 def _photograph(path: Path, channels: int, arguments: argparse.Namespace) -> Array:
     """Upright, and grey or RGB as the model wants it."""
-    if path.exists() and not path.is_file():
-        raise ValueError("it is not a plain file")
-    path.stat()  # a missing file's own error is clearer than a codec's
     picture = read_picture(path, arguments.max_pixels, arguments.salvage)
     pixels = picture.pixels[..., None] if picture.pixels.ndim == 2 else picture.pixels
     if lost := picture.traits & {formats.CMYK, formats.FRAMES}:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from typing import Any
 
 from interpkit._extras import needs_extra
 from interpkit._kernels.pool import default_threads
@@ -13,18 +14,16 @@ from interpkit.cli._paths import Job, pair_up
 from interpkit.cli._pictures import CodecError
 from interpkit.cli._terminal import explain, message
 
-with needs_extra("cli", "this command"):
-    from tqdm import tqdm
-
 Outcome = list[str] | Exception  # what was lost, or why nothing was written
 
 
 def resize_files(arguments: Namespace) -> int:
     suffix = arguments.format and f".{arguments.format}"
     pairing = pair_up(arguments.inputs, arguments.output, suffix, arguments.overwrite)
+    bar = _progress_bar() if len(pairing.jobs) > 1 and sys.stderr.isatty() else None
 
     def say(subject: object, text: str) -> None:
-        tqdm.write(message(subject, text), sys.stderr)
+        (bar.write if bar else print)(message(subject, text), file=sys.stderr)
 
     for path in pairing.skipped:
         say(path, "skipped: hidden, a link to a folder, or not named as an image")
@@ -34,10 +33,10 @@ def resize_files(arguments: Namespace) -> int:
     if not total:
         raise ValueError(f"found no images in {', '.join(map(str, arguments.inputs))}")
     with closing(_outcomes(pairing.jobs, arguments)) as outcomes:
-        # `disable=None` shows the bar on terminals alone.
-        for job, outcome in tqdm(
-            outcomes, total=len(pairing.jobs), unit="file", leave=False, disable=None
-        ):
+        shown = (
+            bar(outcomes, total=len(pairing.jobs), unit="file", leave=False) if bar else outcomes
+        )
+        for job, outcome in shown:
             if isinstance(outcome, Exception):
                 say(job.source, explain(outcome, job.source))
                 continue
@@ -47,6 +46,12 @@ def resize_files(arguments: Namespace) -> int:
     if written < total and total > 1:
         print(f"interpkit: {total - written} of {total} files were not written", file=sys.stderr)
     return int(written < total)
+
+
+def _progress_bar() -> Any:
+    with needs_extra("cli", "this command"):
+        from tqdm import tqdm  # which takes longer than a small file does
+    return tqdm
 
 
 def _outcomes(jobs: list[Job], arguments: Namespace) -> Generator[tuple[Job, Outcome], None, None]:

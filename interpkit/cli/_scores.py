@@ -14,10 +14,11 @@ def read_labels(path: Path | None, shapes: list[tuple[int, ...]]) -> list[str]:
     if path is None:
         return []
     try:
-        labels = path.read_text("utf-8-sig").rstrip("\n").split("\n")
+        lines = path.read_text("utf-8-sig").rstrip().split("\n")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not text in UTF-8") from None
-    if not any(_is_scores(shape) and len(labels) in shape for shape in shapes):
+    labels = [" ".join(line.split()) for line in lines] if any(lines) else []
+    if not any(_is_scores(shape) and len(labels) == max(shape) for shape in shapes):
         raise ValueError(f"{path} has {len(labels)} lines, but the outputs have shapes {shapes}")
     return labels
 

@@ -4,19 +4,19 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interpkit.cli._options import CLUSTER, add_file_options, add_outputs, given, number
+from interpkit.cli._options import CLUSTER, Commands, add_file_options, add_outputs, given, number
 from interpkit.cli._terminal import show
 
 if TYPE_CHECKING:
     from interpkit.secure.serving import Client
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     _add_predict(commands)
     _add_status(commands)
 
 
-def _add_predict(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_predict(commands: Commands) -> None:
     parser = commands.add_parser(
         "predict",
         help="run a served model on photographs that no server sees",
@@ -38,7 +38,7 @@ def _add_predict(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.set_defaults(run=_predict)
 
 
-def _add_status(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_status(commands: Commands) -> None:
     parser = commands.add_parser(
         "status",
         help="ask both servers how they are",

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from interpkit.cli._options import add_threads, given
+from interpkit.cli._options import Commands, add_threads, given
 from interpkit.cli._signals import until_stopped
 
 ROLES = ("a", "b", "dealer")
 ADDRESSES = (*ROLES, "a_clients", "b_clients")
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     cluster = commands.add_parser(
         "cluster",
         help="make keys and the cluster file for secure mode",

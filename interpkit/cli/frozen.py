@@ -3,19 +3,19 @@
 import argparse
 from pathlib import Path
 
-from interpkit.cli._options import add_outputs, given, number
+from interpkit.cli._options import Commands, add_outputs, given, number
 from interpkit.cli._paths import check_spared
 from interpkit.cli._terminal import show
 
 PREPROCESSING = ("fit", "short_side", "mean", "std", "bgr", "method", "convention", "antialias")
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     _add_freeze(commands)
     _add_inspect(commands)
 
 
-def _add_freeze(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_freeze(commands: Commands) -> None:
     parser = commands.add_parser(
         "freeze",
         help="prepare an ONNX model for private serving",
@@ -40,7 +40,7 @@ def _add_freeze(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     parser.set_defaults(run=_freeze)
 
 
-def _add_inspect(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_inspect(commands: Commands) -> None:
     parser = commands.add_parser(
         "inspect",
         help="show what a frozen model or a graph file computes, for whom, and at what cost",

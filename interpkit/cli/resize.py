@@ -7,7 +7,7 @@ from pathlib import Path
 from interpkit import Resizer, conventions
 from interpkit._placement import FITS
 from interpkit.cli._formats import BY_SUFFIX
-from interpkit.cli._options import add_file_options, number
+from interpkit.cli._options import Commands, add_file_options, number
 
 EPILOG = """examples:
   interpkit resize photo.jpg -o small.png --width 800
@@ -18,7 +18,7 @@ EPILOG = """examples:
 The exit status is 0 if every file was written, 1 if any was not, and 2 for wrong options."""
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     parser = commands.add_parser(
         "resize",
         help="resize image files, folders or shares",

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interpkit.cli._options import CLUSTER, add_outputs, add_threads, given
+from interpkit.cli._options import CLUSTER, Commands, add_outputs, add_threads, given
 from interpkit.cli._signals import until_stopped
 from interpkit.cli._terminal import show
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SERVER = ("outputs", "weights", "key", "clients", "queue", "per_client", "batch", "threads")
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     parser = commands.add_parser(
         "serve",
         help="serve a frozen model as party a or b",

@@ -7,14 +7,12 @@ from pathlib import Path
 from interpkit._extras import needs_extra
 from interpkit._files import write_together
 from interpkit.cli import _formats as formats
-from interpkit.cli._options import add_file_options
+from interpkit.cli._options import Commands, add_file_options
 from interpkit.cli._paths import check_free, check_spared, identity
 from interpkit.cli._terminal import explain, message, printable
 
-MAGIC = b"interpkit share\n"
 
-
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: Commands) -> None:
     split = commands.add_parser(
         "split",
         help="split an image into two shares, each of which is noise",
@@ -54,13 +52,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     combine.set_defaults(run=_combine)
 
 
-def is_share(path: Path) -> bool:
-    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-        raise ValueError("it is not a plain file")
-    with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC or path.suffix.lower() == formats.SHARE_SUFFIX
-
-
 def _split(arguments: argparse.Namespace) -> int:
     from interpkit.cli._pictures import PALETTE_LOST, read_picture
 
@@ -74,7 +65,7 @@ def _split(arguments: argparse.Namespace) -> int:
     for target in targets:
         check_free(target, arguments.overwrite)
     try:
-        if is_share(source):
+        if formats.is_share(source):
             raise ValueError("it is a share already")
         picture = read_picture(source, arguments.max_pixels, arguments.salvage)
         if lost := picture.traits & {formats.CMYK, formats.FRAMES}:
@@ -86,7 +77,7 @@ def _split(arguments: argparse.Namespace) -> int:
     write_together(files, overwrite=arguments.overwrite)
     if formats.PROFILE in picture.traits:
         picture.losses.append("its colour profile is not kept, since shares hold only pixels")
-    if formats.ALPHA in picture.traits:
+    if picture.weighted:
         picture.losses.append("shares resize alpha as a plain channel, so hidden colour can bleed")
     if picture.had_palette:
         picture.losses.append(PALETTE_LOST)

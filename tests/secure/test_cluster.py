@@ -124,6 +124,7 @@ def test_addresses_have_defaults(path):
         ("127.0.0.1:7462", "::1", r"not an address.*\[::1\]"),
         ("127.0.0.1:7462", "a..b", "not an address"),
         ('certificate = "a.crt"', "", r"\[a\] needs"),
+        ('"a.crt"', '""', r"\[a\] needs"),
         ("b.crt", "a.crt", "same certificate"),
         ("b.crt", "none.crt", r"cannot read .*none\.crt"),
         ("b.crt", "b.key", "not a certificate"),

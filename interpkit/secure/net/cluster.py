@@ -221,7 +221,7 @@ def _member(table: object, role: str, folder: Path) -> Member:
     serving = ("clients", "clients_listen") if role in CLIENT_PORTS else ()
     _check_keys(table, ("address", "listen", "certificate", *serving), f"in [{role}]")
     file = table.get("certificate")
-    if not isinstance(file, str):
+    if not isinstance(file, str) or not file:
         raise FormatError(f'[{role}] needs a line such as `certificate = "{role}.crt"`')
     try:
         own = _addresses(table, "address", "listen", PORTS[role])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from interpkit._placement import placement
+from interpkit._placement import overlap, placement
 from interpkit._resize import Resizer, resize
 from interpkit.secure.container import count_of
 from interpkit.secure.graph.arrays import public
@@ -172,14 +172,12 @@ class Preprocessing:
 
     def _layout(self, shape: Shape) -> tuple[Shape, tuple[slice, ...], list[tuple[int, int]]]:
         """The size to resize to, the part of that which is kept, and the margins round it."""
-        height, width, top, left = placement(
-            shape[:2], self.size, fit=self.fit, short_side=self.short_side
-        )
-        kept, margins = [], []
-        for side, corner, room in zip((height, width), (top, left), self.size, strict=True):
-            kept.append(slice(max(-corner, 0), min(room - corner, side)))
-            margins.append((max(corner, 0), max(room - corner - side, 0)))
-        return (height, width), tuple(kept), margins
+        where = placement(shape[:2], self.size, fit=self.fit, short_side=self.short_side)
+        kept, shown = overlap(where, self.size)
+        margins = [
+            (part.start, side - part.stop) for part, side in zip(shown, self.size, strict=True)
+        ]
+        return where[:2], tuple(kept), margins
 
 
 def _in_proportion(sides: tuple[int, int], size: tuple[int, int]) -> bool:
