@@ -122,6 +122,19 @@ def test_nodes_are_named_after_their_layers():
     assert layers == {"body", *(f"body.blocks.{i}.{j}" for i in (0, 1) for j in (0, 1))}
 
 
+def test_appending_to_a_slice_replaces_nothing():
+    layers = [nn.ReLU(), nn.Tanh(), nn.Sigmoid(), nn.Flatten()]
+    part = nn.Sequential(*layers[:3])[1:]
+    part.append(layers[3])
+    assert list(part) == layers[1:]
+
+
+@pytest.mark.parametrize("size", [np.int64(4), np.array([4, 4])])
+@pytest.mark.parametrize("layer", [nn.Upsample, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d])
+def test_sizes_may_come_from_numpy(layer, size):
+    assert layer(size)(np.ones((1, 1, 8, 8), np.float32)).shape == (1, 1, 4, 4)
+
+
 def test_safetensors(tmp_path):
     state = {"weight": np.float16([[1, 2, 3]]), "bias": np.float64([4])}
     peer("safetensors.numpy").save_file(state, path := tmp_path / "w.safetensors")

@@ -1,5 +1,7 @@
 """Layers and ONNX models that run on plain, public and secret arrays."""
 
+from interpkit.secure.nn.attention import MultiheadAttention
+from interpkit.secure.nn.containers import ModuleList, Sequential
 from interpkit.secure.nn.layers import (
     GELU,
     AdaptiveAvgPool2d,
@@ -18,11 +20,8 @@ from interpkit.secure.nn.layers import (
     LeakyReLU,
     Linear,
     MaxPool2d,
-    ModuleList,
-    MultiheadAttention,
     ReLU,
     ReLU6,
-    Sequential,
     Sigmoid,
     SiLU,
     Softmax,

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ def _one_of(value: str, name: str, choices: Iterable[str]) -> str:
     return value
 
 
-def _uniform(shape: Size, fan_in: float) -> Any:
+def uniform(shape: Size, fan_in: float) -> Any:
     """Torch's first values."""
     if np.min(shape) < 1:
         raise ValueError(f"a layer's sizes must be positive, and its weights would be {shape}")
@@ -42,61 +42,17 @@ def _uniform(shape: Size, fan_in: float) -> Any:
     return Parameter((2 * values - 1) / math.sqrt(fan_in))
 
 
-def _full(shape: Size, value: float, wanted: bool = True) -> Any:
+def full(shape: Size, value: float, wanted: bool = True) -> Any:
     return Parameter(np.full(shape, value, np.float32)) if wanted else None
 
 
-class ModuleList(Module):
-    """Modules under the keys 0, 1 and so on."""
-
-    def __init__(self, modules: Iterable[Module] | None = None) -> None:
-        for module in modules or ():
-            self.append(module)
-
-    def _add(self, name: str, module: Module) -> None:
-        if not isinstance(module, Module):
-            kind = f"{type(module).__module__}.{type(module).__name__}"
-            raise TypeError(f"expected a Module of interpkit.secure.nn, not a {kind}")
-        setattr(self, name, module)
-
-    def append(self, module: Module) -> None:
-        self._add(str(len(self)), module)
-
-    def __iter__(self) -> Iterator[Module]:
-        return (child for _, child in self.named_children())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __getitem__(self, index: int | slice) -> Any:
-        chosen = list(self.named_children())[index]
-        if isinstance(chosen, tuple):
-            return chosen[1]
-        part = Sequential(dict(chosen))
-        part._path = self._path
-        return part
-
-
-class Sequential(ModuleList):
-    """Modules, or one dict of named modules, each applied to the result of the last."""
-
-    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
-        first = modules[0] if len(modules) == 1 else None
-        pairs: Any = first.items() if isinstance(first, Mapping) else enumerate(modules)
-        for name, module in pairs:
-            self._add(str(name), module)
-
-    def forward(self, x: Any) -> Any:
-        for module in self:
-            x = module(x)
-        return x
-
-
 class Linear(Module):
+    """``x @ weight.T + bias``, along the last axis."""
+
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self.weight = _uniform((out_features, in_features), in_features)
-        self.bias = _uniform(out_features, in_features) if bias else None
+        self.weight = uniform((out_features, in_features), in_features)
+        self.bias = uniform(out_features, in_features) if bias else None
 
     def forward(self, x: Any) -> Any:
         return F.linear(x, self.weight, self.bias)
@@ -122,11 +78,13 @@ class _Convolution(_Planar):
             raise ValueError(f"groups={groups} must divide in_channels and out_channels")
         self.kernel_size, self.groups = _pair(kernel_size, "kernel_size"), groups
         fan_in = inner // groups * math.prod(self.kernel_size)
-        self.weight = _uniform((outer, inner // groups, *self.kernel_size), fan_in)
+        self.weight = uniform((outer, inner // groups, *self.kernel_size), fan_in)
         return fan_in
 
 
 class Conv2d(_Convolution):
+    """Convolution of images, with or without a batch axis."""
+
     def __init__(
         self,
         in_channels: int,
@@ -141,7 +99,7 @@ class Conv2d(_Convolution):
     ) -> None:
         self.in_channels, self.out_channels = in_channels, out_channels
         fan_in = self._declare(out_channels, in_channels, kernel_size, groups)
-        self.bias = _uniform(out_channels, fan_in) if bias else None
+        self.bias = uniform(out_channels, fan_in) if bias else None
         self.stride, self.dilation = _pair(stride, "stride"), _pair(dilation, "dilation")
         self.padding_mode = _one_of(padding_mode, "padding_mode", _PAD_MODES)
         if not isinstance(padding, str):
@@ -164,6 +122,8 @@ class Conv2d(_Convolution):
 
 
 class ConvTranspose2d(_Convolution):
+    """The transpose of a convolution, which enlarges by its stride."""
+
     def __init__(
         self,
         in_channels: int,
@@ -180,7 +140,7 @@ class ConvTranspose2d(_Convolution):
         _one_of(padding_mode, "padding_mode", ["zeros"])
         self.in_channels, self.out_channels = in_channels, out_channels
         fan_in = self._declare(in_channels, out_channels, kernel_size, groups)
-        self.bias = _uniform(out_channels, fan_in) if bias else None
+        self.bias = uniform(out_channels, fan_in) if bias else None
         self.stride, self.dilation = _pair(stride, "stride"), _pair(dilation, "dilation")
         self.padding = _pair(padding, "padding", 0)
         self.output_padding = _pair(output_padding, "output_padding", 0)
@@ -192,6 +152,8 @@ class ConvTranspose2d(_Convolution):
 
 
 class BatchNorm2d(Module):
+    """Normalises each channel by its running statistics, or by the batch's if it has none."""
+
     def __init__(
         self,
         num_features: int,
@@ -203,10 +165,10 @@ class BatchNorm2d(Module):
         bias: bool = True,
     ) -> None:
         self.num_features, self.eps = num_features, eps
-        self.weight = _full(num_features, 1, affine)
-        self.bias = _full(num_features, 0, affine and bias)
-        self.running_mean = _full(num_features, 0, track_running_stats)
-        self.running_var = _full(num_features, 1, track_running_stats)
+        self.weight = full(num_features, 1, affine)
+        self.bias = full(num_features, 0, affine and bias)
+        self.running_mean = full(num_features, 0, track_running_stats)
+        self.running_var = full(num_features, 1, track_running_stats)
 
     def forward(self, x: Any) -> Any:
         if x.ndim != 4 or x.shape[1] != self.num_features:
@@ -216,6 +178,8 @@ class BatchNorm2d(Module):
 
 
 class GroupNorm(Module):
+    """Normalises each group of channels of each example."""
+
     def __init__(
         self,
         num_groups: int,
@@ -228,14 +192,16 @@ class GroupNorm(Module):
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"num_groups={num_groups} must divide num_channels={num_channels}")
         self.num_groups, self.eps = num_groups, eps
-        self.weight = _full(num_channels, 1, affine)
-        self.bias = _full(num_channels, 0, affine and bias)
+        self.weight = full(num_channels, 1, affine)
+        self.bias = full(num_channels, 0, affine and bias)
 
     def forward(self, x: Any) -> Any:
         return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class LayerNorm(Module):
+    """Normalises over the last axes."""
+
     def __init__(
         self,
         normalized_shape: Size,
@@ -244,8 +210,8 @@ class LayerNorm(Module):
         bias: bool = True,
     ) -> None:
         self.normalized_shape, self.eps = tuple(np.atleast_1d(normalized_shape).tolist()), eps
-        self.weight = _full(normalized_shape, 1, elementwise_affine)
-        self.bias = _full(normalized_shape, 0, elementwise_affine and bias)
+        self.weight = full(normalized_shape, 1, elementwise_affine)
+        self.bias = full(normalized_shape, 0, elementwise_affine and bias)
 
     def forward(self, x: Any) -> Any:
         count = len(self.normalized_shape)
@@ -271,6 +237,8 @@ def _no_indices(return_indices: bool) -> None:
 
 
 class MaxPool2d(_Pool):
+    """The maximum of each window."""
+
     def __init__(
         self,
         kernel_size: Size,
@@ -288,6 +256,8 @@ class MaxPool2d(_Pool):
 
 
 class AvgPool2d(_Pool):
+    """The mean of each window."""
+
     def __init__(
         self,
         kernel_size: Size,
@@ -310,17 +280,21 @@ class _AdaptivePool(_Planar):
 
     def _size(self, x: Any) -> tuple[int, ...]:
         size = self.output_size
-        sides = size if isinstance(size, Sequence) else (size, size)
+        sides = size if isinstance(size, Sequence | np.ndarray) else (size, size)
         kept = [x.shape[2 + d % 2] if side is None else side for d, side in enumerate(sides)]
         return _pair(kept, "output_size")
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
+    """The means of windows that give `output_size`."""
+
     def _batched(self, x: Any) -> Any:
         return F.adaptive_average_pool(x, self._size(x))
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
+    """The maxima of windows that give `output_size`."""
+
     def __init__(
         self, output_size: int | Sequence[int | None] | None, return_indices: bool = False
     ) -> None:
@@ -332,6 +306,8 @@ class AdaptiveMaxPool2d(_AdaptivePool):
 
 
 class Upsample(Module):
+    """Resizes the axes after batch and channel, as torch does."""
+
     def __init__(
         self,
         size: Size | None = None,
@@ -356,7 +332,7 @@ class Upsample(Module):
             size, scale = np.multiply(x.shape[2:], scale).astype(int).tolist(), None
         return resize(
             x,
-            (size,) * (x.ndim - 2) if isinstance(size, int) else size,
+            (size,) * (x.ndim - 2) if isinstance(size, int | np.integer) else size,
             scale=scale,
             method=method,
             convention="torch",
@@ -366,6 +342,8 @@ class Upsample(Module):
 
 
 class Flatten(Module):
+    """Joins the axes from `start_dim` to `end_dim`."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
@@ -377,6 +355,8 @@ class Flatten(Module):
 
 
 class Identity(Module):
+    """Returns its input."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Arguments are ignored, so that it can stand in for any layer."""
 
@@ -385,6 +365,8 @@ class Identity(Module):
 
 
 class Dropout(Identity):
+    """Returns its input, as in ``eval()`` mode."""
+
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = p
 
@@ -395,15 +377,21 @@ class _Activation(Module):
 
 
 class ReLU(_Activation):
+    """``max(x, 0)``."""
+
     forward = staticmethod(F.relu)
 
 
 class ReLU6(_Activation):
+    """``clip(x, 0, 6)``."""
+
     def forward(self, x: Any) -> Any:
         return np.clip(x, 0, 6)
 
 
 class LeakyReLU(Module):
+    """``x`` above 0, and ``x * negative_slope`` below."""
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope = negative_slope
 
@@ -412,6 +400,8 @@ class LeakyReLU(Module):
 
 
 class GELU(Module):
+    """``x`` times the normal distribution function of ``x``, or its "tanh" approximation."""
+
     def __init__(self, approximate: str = "none") -> None:
         self.approximate = _one_of(approximate, "approximate", ("none", "tanh"))
 
@@ -420,141 +410,42 @@ class GELU(Module):
 
 
 class SiLU(_Activation):
+    """``x * sigmoid(x)``."""
+
     forward = staticmethod(functions.silu)
 
 
 class Hardswish(_Activation):
+    """``x * clip(x / 6 + 0.5, 0, 1)``."""
+
     forward = staticmethod(F.hardswish)
 
 
 class Hardsigmoid(_Activation):
+    """``clip(x / 6 + 0.5, 0, 1)``."""
+
     forward = staticmethod(F.hardsigmoid)
 
 
 class Sigmoid(Module):
+    """``1 / (1 + exp(-x))``."""
+
     forward = staticmethod(functions.sigmoid)
 
 
 class Tanh(Module):
+    """``tanh(x)``."""
+
     def forward(self, x: Any) -> Any:
         return np.tanh(x)
 
 
 class Softmax(Module):
+    """Exponentials that sum to 1 along `dim`."""
+
     def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Any) -> Any:
         implicit = 0 if x.ndim in (1, 3) else 1  # torch's choice
         return functions.softmax(x, implicit if self.dim is None else self.dim)
-
-
-class MultiheadAttention(Module):
-    """Masks are added to the scores, or are True where a key is hidden. They may be secret."""
-
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        dropout: float = 0.0,
-        bias: bool = True,
-        add_bias_kv: bool = False,
-        add_zero_attn: bool = False,
-        kdim: int | None = None,
-        vdim: int | None = None,
-        batch_first: bool = False,
-    ) -> None:
-        if num_heads < 1 or embed_dim % num_heads:
-            raise ValueError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
-        self.embed_dim, self.num_heads, self.batch_first = embed_dim, num_heads, batch_first
-        self.add_zero_attn = add_zero_attn
-        widths = embed_dim, kdim or embed_dim, vdim or embed_dim
-        if len(set(widths)) == 1:
-            self.in_proj_weight = _uniform((3 * embed_dim, embed_dim), 4 * embed_dim / 6)
-        else:
-            self.in_proj_weight = None
-            self.q_proj_weight, self.k_proj_weight, self.v_proj_weight = (
-                _uniform((embed_dim, width), (embed_dim + width) / 6) for width in widths
-            )
-        self.in_proj_bias = _full(3 * embed_dim, 0, bias)
-        self.bias_k, self.bias_v = (
-            _uniform((1, 1, embed_dim), embed_dim / 3) if add_bias_kv else None for _ in "kv"
-        )
-        self.out_proj = Linear(embed_dim, embed_dim, bias)
-        self.out_proj.bias = _full(embed_dim, 0, bias)
-
-    def forward(
-        self,
-        query: Any,
-        key: Any,
-        value: Any,
-        key_padding_mask: Any = None,
-        need_weights: bool = True,
-        attn_mask: Any = None,
-        average_attn_weights: bool = True,
-        is_causal: bool = False,
-    ) -> tuple[Any, Any]:
-        single = query.ndim == 2
-        if {query.ndim, key.ndim, value.ndim} not in ({2}, {3}) or key.shape[:-1] != value.shape[
-            :-1
-        ]:
-            raise ValueError(
-                f"query {query.shape}, key {key.shape} and value {value.shape} must all have "
-                "2 or 3 axes, with a value for each key"
-            )
-        q, k, v = self._projected(
-            x[None] if single else x if self.batch_first else x.swapaxes(0, 1)
-            for x in (query, key, value)
-        )
-        masks = self._masks(len(q), q.shape[1], k.shape[1], key_padding_mask, attn_mask, single)
-        if is_causal and attn_mask is None:
-            masks.append(F.causal(q.shape[1], k.shape[1]))
-        for wanted, rows in (
-            (self.bias_k is not None, (self.bias_k, self.bias_v)),
-            (self.add_zero_attn, (0, 0)),
-        ):
-            if wanted:  # one more key, which no mask hides
-                k, v = (
-                    np.concatenate([x, np.zeros_like(x[:, :1]) + row], 1)
-                    for x, row in zip((k, v), rows, strict=True)
-                )
-                masks = [np.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, 1)]) for mask in masks]
-        q, k, v = (F.split_heads(x, self.num_heads) for x in (q, k, v))
-        result, weights = F.attend(q @ k.mT, v, masks)
-        result = self.out_proj(F.join_heads(result))
-        result = result[0] if single else result if self.batch_first else result.swapaxes(0, 1)
-        if not need_weights:
-            return result, None
-        weights = weights.mean(1) if average_attn_weights else weights
-        return result, weights[0] if single else weights
-
-    def _projected(self, inputs: Iterable[Any]) -> Iterator[Any]:
-        if self.in_proj_weight is None:
-            weights = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
-        else:
-            weights = np.split(self.in_proj_weight, 3)
-        biases: Any = [None] * 3 if self.in_proj_bias is None else np.split(self.in_proj_bias, 3)
-        # Scaling the weights and not the scores is free for their owner.
-        scale = (self.embed_dim // self.num_heads) ** -0.5
-        weights[0], biases[0] = weights[0] * scale, None if biases[0] is None else biases[0] * scale
-        return map(F.linear, inputs, weights, biases)
-
-    def _masks(
-        self, batch: int, queries: int, keys: int, padding: Any, pairs: Any, single: bool
-    ) -> list[Any]:
-        """In shapes that broadcast to (batch, heads, queries, keys)."""
-        each = (queries, keys)
-        masks = []
-        for name, mask, shapes in (
-            ("key_padding_mask", padding, {(batch, keys)[single:]: (batch, 1, 1, keys)}),
-            ("attn_mask", pairs, {each: each, (batch * self.num_heads, *each): (batch, -1, *each)}),
-        ):
-            if mask is None:
-                continue
-            if mask.shape not in shapes or mask.dtype.kind not in "bf":
-                raise ValueError(
-                    f"{name} must be bool or float of shape {' or '.join(map(str, shapes))}, "
-                    f"not {mask.dtype} of shape {mask.shape}"
-                )
-            masks.append(mask.reshape(shapes[mask.shape]))
-        return masks

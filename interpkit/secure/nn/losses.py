@@ -28,7 +28,22 @@ def _one_hot(labels: Any, classes: int, dtype: Any) -> Any:
 def cross_entropy(
     input: Any, target: Any, *, reduction: str = "mean", label_smoothing: float = 0.0
 ) -> Any:
-    """Of scores with classes on axis 1, against class numbers or probabilities.
+    """The cross-entropy of scores against class numbers or probabilities.
+
+    Parameters
+    ----------
+    input : float array
+        Scores before any softmax, with classes on axis 1, or on the only axis.
+    target : array
+        Class numbers, without that axis; or probabilities, of the shape of `input`. Secret class
+        numbers need a declared range.
+    reduction : "mean", "sum" or "none"
+    label_smoothing : float
+        From 0 to 1: the part of each target that is spread over all classes.
+
+    Returns
+    -------
+    float or array
 
     Examples
     --------
@@ -53,13 +68,31 @@ def cross_entropy(
 
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Any:
-    """Squared differences. Unlike torch, it refuses shapes that would broadcast."""
+    """The mean of squared differences.
+
+    Parameters
+    ----------
+    input, target : array
+        Of one shape. Unlike torch, it refuses shapes that would broadcast.
+    reduction : "mean", "sum" or "none"
+
+    Returns
+    -------
+    float or array
+
+    Examples
+    --------
+    >>> float(mse_loss(np.array([1.0, 3.0]), np.zeros(2)))
+    5.0
+    """
     if input.shape != target.shape:
         raise ValueError(f"the target has shape {target.shape}, and the input {input.shape}")
     return _reduced(np.square(input - target), reduction)
 
 
 class CrossEntropyLoss(Module):
+    """`cross_entropy` as a layer."""
+
     def __init__(self, *, reduction: str = "mean", label_smoothing: float = 0.0) -> None:
         self.reduction, self.label_smoothing = reduction, label_smoothing
 
@@ -70,6 +103,8 @@ class CrossEntropyLoss(Module):
 
 
 class MSELoss(Module):
+    """`mse_loss` as a layer."""
+
     def __init__(self, *, reduction: str = "mean") -> None:
         self.reduction = reduction
 

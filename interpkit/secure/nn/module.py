@@ -1,6 +1,5 @@
 """The base of every layer and model: named weights, and calls that take other ones."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self
@@ -8,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from interpkit._files import StrPath
 from interpkit.secure.graph.arrays import Operand, is_secret, tracing_plain
 from interpkit.secure.graph.node import named
 from interpkit.secure.nn.state import as_array, check_fit, read_safetensors
@@ -18,7 +18,7 @@ _caller: ContextVar[str] = ContextVar("caller", default="")
 
 
 class Parameter:
-    """Assign one to an attribute of a `Module` to declare a weight, with its first value."""
+    """Declares a weight, with its first value, when assigned to an attribute of a `Module`."""
 
     def __init__(self, value: ArrayLike) -> None:
         self.value = frozen(as_array(value))
@@ -53,6 +53,7 @@ class Module:
         return self
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What a call computes. Subclasses write it in the NumPy that jobs take."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __call__(
@@ -123,6 +124,7 @@ class Module:
         vars(self).update(state, _parameters=arrays, _cached=None)
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        """The modules that are attributes of this one, with their names."""
         return ((name, each) for name, each in vars(self).items() if isinstance(each, Module))
 
     def _slots(self, prefix: str = "") -> Iterator[tuple[str, dict[str, Any], str]]:
@@ -137,7 +139,7 @@ class Module:
 
     @property
     def weights(self) -> Weights:
-        """The same object until a weight changes, so that a session masks it once."""
+        """Every weight, in one object until a weight changes, so that a session masks it once."""
         now, cached = self._arrays(), self._cached
         if (
             cached is None
@@ -154,7 +156,17 @@ class Module:
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Self:
         """Copy in NumPy arrays or torch tensors. After an error, no weight has changed.
 
-        ``strict=False`` allows missing and unexpected keys.
+        Parameters
+        ----------
+        state : mapping
+            Arrays by key. Each is converted to the dtype of the weight that it replaces.
+        strict : bool
+            If false, keys may be missing or unexpected.
+
+        Returns
+        -------
+        Module
+            This one.
         """
         own = self._arrays()
         if not strict:
@@ -170,7 +182,7 @@ class Module:
         self._cached = None  # it would keep the old arrays alive
         return self
 
-    def load_safetensors(self, path: str | os.PathLike[str], strict: bool = True) -> Self:
+    def load_safetensors(self, path: StrPath, strict: bool = True) -> Self:
         """`load_state_dict` from a safetensors file."""
         return self.load_state_dict(read_safetensors(path), strict)
 

@@ -1,7 +1,6 @@
 """Reading and checking an ONNX file."""
 
 import ast
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from interpkit._files import StrPath
 from interpkit.secure.errors import FormatError
 from interpkit.secure.nn.onnx_operators import OPERATORS
 from interpkit.secure.nn.onnx_program import Port, Program, Step, needed
@@ -25,7 +25,7 @@ _FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64}
 
 
-def read(path: str | os.PathLike[str], outputs: Sequence[str] | None) -> Program:
+def read(path: StrPath, outputs: Sequence[str] | None) -> Program:
     """What the chosen outputs need. It keeps no part of the parsed file alive."""
     return _Reader(Path(path)).program(outputs)
 

@@ -1,12 +1,12 @@
 """A model from an ONNX file."""
 
-import os
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from interpkit._files import StrPath
 from interpkit.secure.graph.arrays import (
     Operand,
     PublicArray,
@@ -32,10 +32,8 @@ _SUMMING = {
 }
 
 
-def load_onnx(
-    path: str | os.PathLike[str], outputs: str | Sequence[str] | None = None
-) -> "OnnxModel":
-    """Read a model of opset 11 or later. External weights must be in its folder.
+def load_onnx(path: StrPath, outputs: str | Sequence[str] | None = None) -> "OnnxModel":
+    """Read an ONNX model of opset 11 or later. External weights must be in its folder.
 
     Parameters
     ----------
@@ -43,6 +41,17 @@ def load_onnx(
     outputs : str or sequence of str, optional
         Which of the file's outputs to give. Nodes, weights and inputs that they do not need
         are left out.
+
+    Returns
+    -------
+    OnnxModel
+
+    Raises
+    ------
+    NotImplementedError
+        It lists every node that is not supported.
+    FormatError
+        If the file is damaged.
     """
     program = onnx_file.read(path, [outputs] if isinstance(outputs, str) else outputs)
     fuse(program)
@@ -50,7 +59,9 @@ def load_onnx(
 
 
 class OnnxModel(Module):
-    """Call it with its inputs in order, by name, or in a dict. Several outputs come as a dict.
+    """A model from `load_onnx`.
+
+    Call it with its inputs in order, by name, or in a dict. Several outputs come as a dict.
 
     Attributes
     ----------
@@ -76,6 +87,7 @@ class OnnxModel(Module):
 
     @property
     def constants(self) -> Mapping[str, Array]:
+        """The constants that a traced graph may show to every role."""
         return MappingProxyType(self._constants)
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:

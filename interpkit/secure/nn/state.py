@@ -1,6 +1,5 @@
 """State dicts: reading them, and checking them against a model."""
 
-import os
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from interpkit._extras import needs_extra
+from interpkit._files import StrPath
 from interpkit.secure.errors import FormatError
 from interpkit.secure.spec import Array
 
@@ -21,8 +21,8 @@ _DTYPES = {"BOOL": "?", "BF16": "<u2"} | {
 
 
 def extra(name: str) -> Any:
-    """A package that only some loaders need."""
-    with needs_extra("secure", "this loader"):
+    """A package that only model files need."""
+    with needs_extra("secure", "a model's file"):
         return import_module(name)
 
 
@@ -54,7 +54,7 @@ def check_fit(own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         raise ValueError("these weights do not fit the model:" + "".join(lines))
 
 
-def read_safetensors(path: str | os.PathLike[str]) -> dict[str, Array]:
+def read_safetensors(path: StrPath) -> dict[str, Array]:
     safetensors = extra("safetensors")
     try:  # its NumPy loader fails on bfloat16
         tensors = safetensors.deserialize(Path(path).read_bytes())
