@@ -317,7 +317,18 @@ def test_each_party_brings_a_folder_and_one_a_frozen_layer(tmp_path):
         ImageFolder(tmp_path / "b", (4, 4), classes=["red"])
 
 
-def test_the_example_trains_a_head(tmp_path, capsys):
+def test_a_folder_follows_links_but_not_round_a_loop(tmp_path):
+    images = pictures(tmp_path, {"red": 2, "blue": 1})
+    (tmp_path / "blue" / "more").symlink_to("../red")
+    (tmp_path / ".hidden").symlink_to(".")
+    assert ImageFolder(tmp_path, (4, 4), classes=images.classes).labels.tolist() == [1, 1, 1, 0, 0]
+    (tmp_path / "red" / "loop").symlink_to("..")
+    with pytest.raises(ValueError, match="leads back to"):
+        ImageFolder(tmp_path, (4, 4))
+
+
+def test_the_example_trains_a_head(tmp_path, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
     peer("tqdm")
     pictures(tmp_path, {"red": 10, "blue": 10})
     example = runpy.run_path(str(ROOT / "examples" / "train_head.py"))

@@ -68,10 +68,8 @@ class Checkpoints:
             path = folder / _LIST
             if not path.exists():
                 raise FormatError(f"{folder} lacks its file {_LIST!r}; restore it, or move it away")
-            with container.unpack("steps", _VERSION, path.read_bytes(), repr(str(path))) as (
-                header,
-                _,
-            ):
+            data = path.read_bytes()
+            with container.unpack("steps", _VERSION, data, repr(str(path))) as (header, _):
                 found.append(Mark(*(container.count_of(n, 0, 1 << 56) for n in header)))
             if folder != self._at(found[-1].step):
                 raise FormatError(f"{folder} holds step {found[-1].step}")

@@ -1,7 +1,7 @@
 """A party's own images, read as batches need them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,17 @@ _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
 _SUFFIXES = {".jpg", ".tif", *(f".{name.lower()}" for name in _FORMATS)}
 
 
-def _throw(error: OSError) -> None:
-    raise error
+def _images(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """All below `folder` that are not hidden. Links are followed."""
+    if (real := folder.resolve()) in above:
+        raise ValueError(f"{folder} leads back to {real}, so its images would be repeated")
+    with os.scandir(folder) as entries:
+        found = [(folder / each.name, each.is_dir()) for each in entries if each.name[0] != "."]
+    for path, is_folder in found:
+        if is_folder:
+            yield from _images(path, (*above, real))
+        elif path.suffix.lower() in _SUFFIXES:
+            yield path
 
 
 class ImageFolder:
@@ -49,16 +58,7 @@ class ImageFolder:
         if channels not in (1, 3):
             raise ValueError(f"channels is 1 or 3, not {channels!r}")
         self.root, self.classes, self._options = Path(root), classes, options
-        names = sorted(
-            Path(folder, name).relative_to(root).parts
-            for folder, _, files in os.walk(root, onerror=_throw, followlinks=True)
-            for name in files
-        )
-        self._names = [
-            parts
-            for parts in names
-            if Path(*parts).suffix.lower() in _SUFFIXES and not any(p[0] == "." for p in parts)
-        ]
+        self._names = sorted(path.relative_to(root).parts for path in _images(self.root))
         if not self._names:
             raise ValueError(f"{str(root)!r} holds no images")
         for parts in self._names:
@@ -69,10 +69,12 @@ class ImageFolder:
 
     @property
     def paths(self) -> list[Path]:
+        """Each example's file."""
         return [Path(self.root, *parts) for parts in self._names]
 
     @property
     def labels(self) -> Array:
+        """Each example's class, as the place of its sub-folder in `classes`."""
         if self.classes is None:
             raise ValueError("labels come from sub-folders, so list those in classes=")
         return np.array([self.classes.index(parts[0]) for parts in self._names], np.int64)

@@ -4,7 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from interpkit.secure.graph.functions import confine
+from interpkit.secure.shares import Share
+from interpkit.secure.spec import Encoding, Spec, encode
+from interpkit.secure.training.batches import origin_of
 
 GRADIENT_LIMIT = 1024  # with the learning rate's 32 bits, their product just fits
 MAX_RATE = 16
@@ -13,9 +18,18 @@ RATE_FRACTION = 28
 
 @dataclass(frozen=True)
 class SGD:
-    """As ``torch.optim.SGD``, without dampening.
+    """Gradient descent as ``torch.optim.SGD`` does it, without dampening.
 
-    `lr` is a number, or a function of the step, which counts from 0. It is no part of the graph.
+    Parameters
+    ----------
+    lr : float or function
+        From 0 to 16. A function is given the step, which counts from 0. The rate is no part of
+        the graph.
+    momentum : float
+        From 0 to under 1.
+    weight_decay : float
+        From 0 to 1.
+    nesterov : bool
     """
 
     lr: float | Callable[[int], float]
@@ -48,3 +62,14 @@ class SGD:
         if self.nesterov:
             step = 2 * confine((gradient + self.momentum * velocity) / 2, GRADIENT_LIMIT)
         return weight - rate * step, velocity
+
+
+def rate_share(rate: float, step: int, party: str) -> Share:
+    """A public number as Shares, so that it can change without a new graph.
+
+    Its origin makes the parties' sessions refuse different rates or steps.
+    """
+    words = encode(np.array(rate * (party == "a")), RATE_FRACTION)
+    origin = origin_of(round(rate * 2**RATE_FRACTION), step)
+    spec = Spec((), "float64", (0, MAX_RATE))
+    return Share(spec, party, origin, Encoding(RATE_FRACTION), bytes(32), stored=words)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +19,33 @@ from interpkit.secure.graph.tracing import Carried, Inputs, leaves, trace
 from interpkit.secure.runtime.schedule import Cost
 from interpkit.secure.runtime.session import Session
 from interpkit.secure.shares import Share
-from interpkit.secure.spec import LIMIT, Encoding, Spec, encode
-from interpkit.secure.training.batches import Examples, origin_of, rows_at
+from interpkit.secure.spec import LIMIT, Spec
+from interpkit.secure.training.batches import Examples, rows_at
 from interpkit.secure.training.checkpoints import Checkpoints, Mark, number_of
 from interpkit.secure.training.images import ImageFolder
 from interpkit.secure.training.parties import Run, playing
-from interpkit.secure.training.sgd import GRADIENT_LIMIT, MAX_RATE, RATE_FRACTION, SGD
+from interpkit.secure.training.resuming import last_common
+from interpkit.secure.training.sgd import GRADIENT_LIMIT, SGD, rate_share
 from interpkit.secure.weights import Weights
 
 _RESERVED = ("weights", "velocity", "rate")
-_MARKS = 3  # a party that dies while it saves leaves that many
 
 
 @dataclass(frozen=True)
 class Progress:
-    step: int  # how many have been taken
-    loss: float | None  # before this step, if it is revealed to this party
+    """What `Trainer.fit` reports after a step.
+
+    Attributes
+    ----------
+    step : int
+        How many have been taken.
+    loss : float or None
+        Before this step, if it is revealed to this party.
+    cost : Cost
+    """
+
+    step: int
+    loss: float | None
     cost: Cost
 
 
@@ -185,14 +196,14 @@ class Trainer:
                 for name, each in self._data[party].items()
             }
             | self._carried
-            | {"rate": _rate_share(0, 0, party)}
+            | {"rate": rate_share(0, 0, party)}
             for party in PARTIES
         )
         return trace(step, a, b, reveal_to=receivers)
 
     def inputs(self, party: str) -> Inputs:
         """What a party that is played here gives to `graph` for the next step."""
-        rate = _rate_share(self.optimizer.rate(self.step), self.step, party)
+        rate = rate_share(self.optimizer.rate(self.step), self.step, party)
         given: dict[str, Any] = {"rate": rate}
         for name, each in self._data[party].items():
             if isinstance(each, Examples):
@@ -280,32 +291,7 @@ class Trainer:
         self, run: Run, folders: Mapping[str, Checkpoints], plan: int, schedule: tuple[int, int]
     ) -> int | None:
         """Agree on where to start. Return the last step that both have saved, if there is one."""
-        told = {}
-        for party in self._roles:
-            marks = folders[party].marks()[:_MARKS] if folders else []
-            told[party] = [(self._order, *schedule), *map(astuple, marks)]
-        (terms, *at_a), (other_terms, *at_b) = _swap(run, told)
-        if terms != other_terms:
-            raise DisagreementError(
-                "the parties differ in their seed or numbers of examples"
-                if terms[0] != other_terms[0]
-                else "the parties call fit with different steps, checkpoints or every"
-            )
-        ours, theirs = ({Mark(*row) for row in rows if row[1]} for rows in (at_a, at_b))
-        # Step 0 holds no work. It is saved so that a lost folder cannot pass for a new one.
-        trained = [mark for mark in ours | theirs if mark.step]
-        if any(mark.plan != plan for mark in trained):
-            raise DisagreementError(
-                "the checkpoints are of another graph, seed or number of examples; "
-                "restore those, or use another folder"
-            )
-        if trained and not ours & theirs:
-            raise DisagreementError(
-                "no checkpoint is common to the parties, and shares of different steps or runs "
-                f"add up to noise: a has steps {sorted(mark.step for mark in ours)}, "
-                f"and b {sorted(mark.step for mark in theirs)}"
-            )
-        last = max(ours & theirs) if trained else None
+        last = last_common(run, self._roles, folders, plan, (self._order, *schedule))
         if last is not None and not self._state:
             places = [place for place, _ in leaves(self._carried)]
             self._state = {party: each.load(last, places) for party, each in folders.items()}
@@ -342,13 +328,33 @@ class Trainer:
         return self._state
 
     def shares(self, party: str) -> dict[str, Share]:
-        """A party's Shares of the weights, to save or to give to other jobs."""
+        """A party's Shares of the weights, to save or to give to other jobs.
+
+        Parameters
+        ----------
+        party : "a" or "b"
+            One that this process plays.
+
+        Returns
+        -------
+        dict of Share
+        """
         if party not in self._roles:
             raise ValueError(f"this process plays {' and '.join(self._roles)}, not {party!r}")
         return dict(self._started()[party]["weights"])
 
     def reveal(self, to: str) -> dict[str, Any] | None:
-        """Show the weights to "a", "b" or "both". Both parties call it; any other gets None."""
+        """Show the weights to one party or to both. Both parties call it alike.
+
+        Parameters
+        ----------
+        to : "a", "b" or "both"
+
+        Returns
+        -------
+        dict of arrays, or None
+            None in a party that is not shown them.
+        """
         if to not in (*PARTIES, "both"):
             raise ValueError(f"weights are revealed to 'a', 'b' or 'both', not {to!r}")
         inputs = {party: {"weights": self.shares(party)} for party in self._roles}
@@ -356,26 +362,3 @@ class Trainer:
         with playing(self._session) as run:
             outcomes = run(trace(lambda weights: weights, carried, carried, reveal_to=to), inputs)
         return next((out.value for party, out in outcomes.items() if to in (party, "both")), None)
-
-
-def _rate_share(rate: float, step: int, party: str) -> Share:
-    """A public number as Shares, so that it can change without a new graph.
-
-    Its origin makes the parties' sessions refuse different rates or steps.
-    """
-    words = encode(np.array(rate * (party == "a")), RATE_FRACTION)
-    origin = origin_of(round(rate * 2**RATE_FRACTION), step)
-    spec = Spec((), "float64", (0, MAX_RATE))
-    return Share(spec, party, origin, Encoding(RATE_FRACTION), bytes(32), stored=words)
-
-
-def _swap(run: Run, told: Mapping[str, Sequence[Sequence[int]]]) -> list[Any]:
-    """Show each party's rows to both, filled up with zeros."""
-    spec = Spec((1 + _MARKS, 3), "int64", (0, 1 << 56))
-    graph = trace(lambda a, b: {"a": a, "b": b}, {"a": spec}, {"b": spec}, reveal_to="both")
-    inputs = {
-        party: {party: np.pad(np.array(rows, np.int64), [(0, 1 + _MARKS - len(rows)), (0, 0)])}
-        for party, rows in told.items()
-    }
-    shown = run(graph, inputs).popitem()[1].value
-    return [shown[party].tolist() for party in PARTIES]
