@@ -131,6 +131,13 @@ def test_the_digest_covers_preprocessing_and_outputs(folder, source, tmp_path):
     assert Frozen.load(folder, ["mask", "scores"]).digest == models[1].digest
 
 
+def test_options_may_come_from_numpy(folder, source, tmp_path):
+    freeze(source, tmp_path, **STEPS | {"size": np.array(SIZE), "short_side": np.int64(12)})
+    assert Frozen.load(tmp_path).digest == Frozen.load(folder).digest
+    with pytest.raises(TypeError, match="by name"):
+        freeze(source, tmp_path / "other", convention=ik.conventions.pillow(version=11))
+
+
 def test_nothing_is_overwritten_unasked(folder, source):
     before = {file: file.read_bytes() for file in folder.iterdir()}
     with pytest.raises(FileExistsError, match="--overwrite"):

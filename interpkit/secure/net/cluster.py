@@ -67,6 +67,17 @@ class Member:
 
 @dataclass(frozen=True)
 class Cluster:
+    """A checked cluster file.
+
+    Attributes
+    ----------
+    path : Path
+    members : dict
+        Each role's addresses and certificate.
+    timeout : float
+        Seconds to wait for a role.
+    """
+
     path: Path
     members: Mapping[str, Member]
     timeout: float
@@ -120,7 +131,20 @@ class Cluster:
 def init_cluster(
     folder: StrPath, addresses: Mapping[str, str] | None = None, *, timeout: float = TIMEOUT
 ) -> Path:
-    """Write a cluster file and all three keys, for a trial: their holder can play any role."""
+    """Write a cluster file and all three keys, for a trial: their holder can play any role.
+
+    Parameters
+    ----------
+    folder : path
+        No file in it is overwritten.
+    addresses, timeout
+        As in `write_cluster`.
+
+    Returns
+    -------
+    Path
+        Of the cluster file.
+    """
     path = Path(folder, FILE_NAME)
     _text(path, {}, addresses, timeout)  # so that a mistake leaves no keys behind
     refuse_existing([path, *(file for role in ROLES for file in key_files(folder, role))])
@@ -136,7 +160,24 @@ def write_cluster(
     *,
     timeout: float = TIMEOUT,
 ) -> Path:
-    """Write a cluster file from published certificates, by default `<role>.crt` beside it."""
+    """Write a cluster file from published certificates.
+
+    Parameters
+    ----------
+    path : path
+        It must not exist.
+    certificates : dict, optional
+        Paths by role. The default is ``<role>.crt`` beside `path`.
+    addresses : dict, optional
+        ``host`` or ``host:port``, for "a", "b", "dealer", "a_clients" and "b_clients". The default
+        is loopback.
+    timeout : float
+        Seconds to wait for a role.
+
+    Returns
+    -------
+    Path
+    """
     path = Path(path)
     refuse_existing([path])
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Status:
-    """Of one server. The counts are since it started, `seconds` ago."""
+    """One server's state. The counts are since it started, `seconds` ago."""
 
     ready: bool
     state: str

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from interpkit._extras import needs_extra
 from interpkit._files import StrPath, write_together
 from interpkit.secure import container
 from interpkit.secure.errors import FormatError
@@ -23,7 +22,7 @@ from interpkit.secure.graph.tracing import FromClient, trace
 from interpkit.secure.net import memory_networks
 from interpkit.secure.nn import load_onnx
 from interpkit.secure.nn.onnx_program import Port
-from interpkit.secure.nn.state import read_safetensors
+from interpkit.secure.nn.state import extra, read_safetensors
 from interpkit.secure.runtime.executor import Executor
 from interpkit.secure.runtime.offers import Offer
 from interpkit.secure.runtime.schedule import cost
@@ -84,7 +83,19 @@ class Frozen:
 
     @classmethod
     def load(cls, folder: StrPath, outputs: Sequence[str] | None = None) -> "Frozen":
-        """Read what `freeze` made public, to serve all its outputs or just `outputs`."""
+        """Read what `freeze` made public.
+
+        Parameters
+        ----------
+        folder : path
+            The folder, or its ``model.public``.
+        outputs : sequence of str, optional
+            The outputs to serve. The default is all.
+
+        Returns
+        -------
+        Frozen
+        """
         folder = folder_of(folder)
         path = folder / PUBLIC
         if not path.is_file():
@@ -100,9 +111,7 @@ class Frozen:
         if not Path(path).is_file():
             raise FileNotFoundError(f"party {OWNER} needs the weights, but there is no {path}")
         weights = Weights(read_safetensors(path))
-        with needs_extra("secure", "a frozen model"):
-            from safetensors import safe_open
-        with safe_open(path, "np") as file:
+        with extra("safetensors").safe_open(path, "np") as file:
             if (file.metadata() or {}).get("checksum") != self._checksum(weights):
                 raise FormatError(f"{path} is damaged, or is from another freeze than {PUBLIC}")
         self._check_weights(weights)
@@ -119,7 +128,7 @@ class Frozen:
         return self.job(uploaded(spec, role, "blank", np.zeros(spec.shape, np.uint64)), weights)
 
     def describe(self, size: Sequence[int] | None = None) -> str:
-        """All that a party should check, with the cost for a photograph of `size`."""
+        """All that a party should check, with the cost for a photograph of (height, width)."""
         steps = self.preprocessing
         height, width = size or ((375, 500) if steps.max_pixels >= 375 * 500 else (1, 1))
         graph = self.graph((height, width, steps.channels))
@@ -162,7 +171,7 @@ class Frozen:
         checksum = hashlib.sha256(key_of(self.serial, self.network.digest, self.preprocessing))
         for name, array in sorted(weights.items()):
             checksum.update(key_of(name, array.dtype.name, array.shape))
-            checksum.update(array.tobytes())
+            checksum.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
         return checksum.hexdigest()
 
 
@@ -187,20 +196,21 @@ def freeze(
     overwrite : bool
         Replace a frozen model that is there.
     fit, short_side, mean, std, method, convention, antialias
-        As in `interpkit.preprocess`, but the defaults are "crop" and "pillow".
+        As in `interpkit.preprocess`, but the defaults are "crop" and "pillow". A convention is
+        given by its name.
     bgr : bool
         The model takes BGR, and `mean` and `std` are in that order. Clients still send RGB.
     max_pixels : int
         The largest photograph to take.
-    """
-    with needs_extra("secure", "a frozen model"):
-        from safetensors.numpy import save
 
+    Returns
+    -------
+    Frozen
+    """
+    save = extra("safetensors.numpy").save
     paths = Path(folder, PRIVATE), Path(folder, PUBLIC)
     for path in paths:
-        if not overwrite and os.path.lexists(
-            path
-        ):  # before the work, as well as when it is written
+        if not overwrite and os.path.lexists(path):  # before the work, and again at the end
             raise FileExistsError(f"{path} exists: choose another folder, or pass --overwrite")
     model = load_onnx(onnx, outputs)
     steps = Preprocessing(*_layout(model.inputs, size), **preprocessing)
@@ -224,9 +234,7 @@ def freeze(
     return frozen
 
 
-def _layout(
-    inputs: Mapping[str, Port], size: Sequence[int] | None
-) -> tuple[tuple[int, int], int, bool]:
+def _layout(inputs: Mapping[str, Port], size: Sequence[int] | None) -> tuple[Any, int, bool]:
     """The size and channels of a model's input, and whether its channels come first."""
     if len(inputs) != 1:
         raise ValueError(f"a served model takes one image, but this takes {list(inputs)}")
@@ -246,5 +254,4 @@ def _layout(
         )
     if size is None and not (height and width):
         raise ValueError(f"input {name!r} has shape {shape}, so its size must be given (--size)")
-    height, width = (height, width) if size is None else size
-    return (height, width), channels, first
+    return (height, width) if size is None else size, channels, first

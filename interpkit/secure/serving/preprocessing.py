@@ -22,7 +22,10 @@ MAX_CHANNELS = 4
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Public, and applied to shares. The options mean what they do in `interpkit.preprocess`."""
+    """A frozen model's public way from a photograph to its input, which servers apply to shares.
+
+    The options mean what they do in `freeze`.
+    """
 
     size: tuple[int, int]
     channels: int
@@ -38,7 +41,11 @@ class Preprocessing:
     bgr: bool = False  # the model's order of colours, which mean and std follow
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", tuple(self.size))
+        for name in "size", "short_side", "max_pixels", "antialias", "bgr":
+            value = np.asarray(getattr(self, name)).tolist()  # a file cannot hold NumPy's types
+            object.__setattr__(self, name, tuple(value) if isinstance(value, list) else value)
+        if not isinstance(self.convention, str):
+            raise TypeError(f"a frozen model takes a convention by name, not {self.convention!r}")
         count_of(self.channels, 1, MAX_CHANNELS)
         for name in "mean", "std":
             values = np.ravel(getattr(self, name)).astype(float)
@@ -134,8 +141,21 @@ class Preprocessing:
     def mask(self, scores: Array, shape: Shape, threshold: float = 0) -> Array:
         """An output that covers the model's input, as an image that covers the photograph.
 
-        With several channels a pixel is the number of the highest; with one, it is 255 above
-        `threshold`. What the crop left out is 0.
+        Parameters
+        ----------
+        scores : array
+            An output from `Client.predict`.
+        shape : tuple of int
+            The photograph's.
+        threshold : float
+            For an output of one channel.
+
+        Returns
+        -------
+        array
+            (height, width) of uint8, or of uint16 for over 256 classes. With several channels a
+            pixel is the number of the highest; with one, it is 255 above `threshold`. What the
+            crop left out is 0.
         """
         planes = np.atleast_3d(np.moveaxis(scores, self.check_mask(scores.shape), (1, 2))[0])
         if scores.dtype.kind == "f":

@@ -13,9 +13,7 @@ from interpkit.secure.serving.wire import BusyError
 from interpkit.secure.shares import Share
 from interpkit.secure.spec import Shape
 
-MAX_BYTES = (
-    2 << 30
-)  # of the shares in a queue, as uploaded and as resized; one client may hold half
+MAX_BYTES = 2 << 30  # of a queue's shares, as uploaded and as resized; a client may hold half
 BATCH = 4
 NEAR = 0.001  # seconds of a round trip between the parties
 

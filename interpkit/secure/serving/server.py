@@ -33,7 +33,26 @@ Job = tuple[Graph, dict[str, Any]]
 
 
 class Server:
-    """Making one checks everything, and opens no socket. `interpkit serve` lists the options."""
+    """One party's server of a frozen model. Making one checks everything, and opens no socket.
+
+    Parameters
+    ----------
+    cluster : Cluster
+    role : "a" or "b"
+    folder : path
+        From `freeze`. Party a needs only its public file.
+    outputs : sequence of str, optional
+        The outputs to serve. Both parties must name the same.
+    weights : path, optional
+        For party b. The default is in `folder`.
+    clients, key : path, optional
+        The folder of clients' certificates, and this role's key. The defaults are ``clients`` and
+        ``<role>.key`` beside the cluster file.
+    threads : int
+        For products and resizes. 0 means one for each core.
+    **limits
+        `queue`, `per_client` and `batch`, as for ``interpkit serve``.
+    """
 
     def __init__(
         self,
