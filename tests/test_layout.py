@@ -1,54 +1,117 @@
-"""Imports run one way."""
+"""Imports run one way, in Python and in Cython."""
 
 import re
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "interpkit"
+ROOT = Path(__file__).parents[1]
+SOURCES = (".py", ".pyi", ".pyx", ".pxd", ".pxi")
 
-# Each part, and the others that it may import. "plain" is the package's own modules.
-SECURE = {"secure", "plain", "conventions", "_kernels"}
+# Each part, and the others that it may import. A module belongs to the longest name that it starts
+# with, so "" is the plain API, and "secure" is the files that lie directly in that folder.
+PLAIN = {"", "conventions", "_core", "_taps", "_kernels"}
+SECURE = PLAIN | {"secure"}
+NET = {"secure.net", "secure.net.network"}
+RUNNING = SECURE | NET | {"secure.graph", "secure.runtime"}
 ALLOWED = {
     "_kernels": set(),
-    "conventions": {"plain", "_kernels"},
-    "plain": {"conventions", "_kernels"},
-    "cv_compat": {"plain", "conventions", "_kernels"},
-    "torch_compat": {"plain"},
-    "secure": SECURE,
-    "secure.net": SECURE,
+    "_taps": {"_kernels"},
+    "_core": {"_taps", "_kernels"},
+    "conventions": {"_taps", "_kernels"},
+    "": PLAIN,
+    "cv_compat": PLAIN,
+    "torch_compat": PLAIN,
+    "secure": PLAIN,
     "secure.graph": SECURE,
-    "secure.protocols": SECURE | {"secure.graph", "secure.net"},
-    "secure.runtime": SECURE | {"secure.graph", "secure.net", "secure.protocols"},
     "secure.nn": SECURE | {"secure.graph"},
-    "secure.serving": SECURE | {"secure.graph", "secure.net", "secure.nn", "secure.runtime"},
-    "secure.training": SECURE | {"secure.graph", "secure.net", "secure.nn", "secure.runtime"},
+    "secure.net.network": set(),  # the channel that a protocol is handed
+    "secure.net": SECURE | NET,
+    "secure.protocols": SECURE | {"secure.graph", "secure.net.network"},
+    "secure.runtime": RUNNING | {"secure.protocols"},
+    "secure.serving": RUNNING | {"secure.nn"},
+    "secure.training": RUNNING,
+    "secure.__init__": RUNNING | {"secure.serving"},
+    "cli": RUNNING | {"secure.__init__", "secure.serving"},
+    "__main__": {"cli"},
 }
-DOORS = {"secure/__init__.py", "__main__.py"}  # they gather what is below them
+
+STATEMENT = re.compile(
+    r"""^[ \t]*from[ ]+(?P<module>[\w.]+)[ ]+c?import[ ]+(?P<names>\([^)]*\)|.*)
+      | ^[ \t]*c?import[ ]+(?P<modules>.*)
+      | import_module\(\s*f?"(?P<named>[\w.]+)
+      | ^[ \t]*include[ ]+"(?P<file>.*)"
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
-def part_of(name):
-    words = name.split(".")[1:]
-    found = [
-        each for each in (".".join(words[:2]), ".".join(words[:1])) if each in {*ALLOWED, "cli"}
-    ]
-    return found[0] if found else "plain"
+def module_of(path: Path) -> str:
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
 
 
-def imports(path):
-    pattern = r"^\s*(?:from (interpkit\S*) c?import \(?\s*([\w*, ]+)|import (interpkit\S*))"
-    for module, names, whole in re.findall(pattern, path.read_text(), re.MULTILINE):
-        yield from [whole] if whole else (f"{module}.{name.strip()}" for name in names.split(","))
+FILES = [path for path in sorted((ROOT / "interpkit").rglob("*")) if path.suffix in SOURCES]
+MODULES = {module_of(path) for path in FILES}
 
 
-@pytest.mark.parametrize("part", ALLOWED)
-def test_a_part_imports_only_what_is_below_it(part):
-    found = {
-        (str(path.relative_to(PACKAGE)), part_of(name))
-        for path in PACKAGE.rglob("*.p[xy]*")
-        if path.suffix != ".pyc" and str(path.relative_to(PACKAGE)) not in DOORS
-        if part_of(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)) == part
-        for name in imports(path)
-    }
-    assert found
-    assert [each for each in found if each[1] not in ALLOWED[part] | {part}] == []
+def imports(path: Path, text: str) -> Iterator[str]:
+    """The modules that a source names. A package comes as its `__init__`."""
+    for found in STATEMENT.finditer(re.sub(r"#.*|\\\n", "", text)):
+        if found["file"]:
+            names = [module_of((path.parent / found["file"]).resolve())]
+        elif base := found["module"]:
+            if dots := len(base) - len(base.lstrip(".")):
+                base = ".".join([*module_of(path).split(".")[:-dots], base[dots:]]).rstrip(".")
+            names = [
+                f"{base}.{name}" for name in re.findall(r"[(,]\s*([\w*]+)", f",{found['names']}")
+            ]
+        else:
+            names = re.findall(r",\s*([\w.]+)", f",{found['modules'] or found['named']}")
+        for name in names:
+            while name and not (known := {name, f"{name}.__init__"} & MODULES):
+                name = name.rpartition(".")[0]
+            yield from known
+
+
+def part_of(module: str) -> str:
+    inner = module.removeprefix("interpkit.") + "."
+    return max((part for part in ALLOWED if inner.startswith(f"{part}.")), key=len, default="")
+
+
+def faults(path: Path, text: str) -> list[str]:
+    part = part_of(module_of(path))
+    return [name for name in imports(path, text) if part_of(name) not in {part, *ALLOWED[part]}]
+
+
+def test_each_part_imports_only_what_is_below_it():
+    assert {part_of(module) for module in MODULES} == ALLOWED.keys()
+    assert [(path, name) for path in FILES for name in faults(path, path.read_text())] == []
+
+
+def test_the_parts_have_no_cycle():
+    below = {part: others - {part} for part, others in ALLOWED.items()}
+    assert [*TopologicalSorter(below).static_order()][-1] == "__main__"
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("_resize.py", "import os, interpkit.secure as s"),
+        ("_resize.py", "def f():\n    from interpkit import cv_compat"),
+        ("_core.pyx", "from interpkit._request cimport Resize"),
+        ("_core.pxd", "cimport interpkit._plan"),
+        ("_kernels/tile.pxi", 'include "../_arguments.pxi"'),
+        ("conventions/_torch.pyx", "from interpkit import resize"),
+        ("torch_compat.py", 'import_module(f"interpkit.cli.{name}")'),
+        ("secure/shares.py", "from .graph import ops"),
+        ("secure/graph/ops.py", "from interpkit.secure import (\n    ring,  # (fine)\n    nn,\n)"),
+        ("secure/graph/ops.py", "from .. import run"),
+        ("secure/nn/module.py", "from interpkit.secure.runtime.local import *"),
+        ("secure/protocols/mask.py", "from interpkit.secure.net import join"),
+        ("cli/resize.py", "from interpkit.secure.protocols import \\\n    mask"),
+    ],
+)
+def test_a_wrong_import_is_found(file, text):
+    assert len(faults(ROOT / "interpkit" / file, text)) == 1
