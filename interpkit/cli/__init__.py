@@ -15,7 +15,7 @@ from interpkit.cli._terminal import explain, printable
 MODULES = (resize, shares, cluster, frozen, serving, client)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="interpkit", description="Resize images, in the clear or on secret shares."
     )
@@ -23,7 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in MODULES:
         module.add_commands(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode is no failure
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
