@@ -58,6 +58,7 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Any, Any]:
+        """What a call takes. `is_causal` needs no `attn_mask`."""
         single, ranks = query.ndim == 2, {query.ndim, key.ndim, value.ndim}
         if ranks not in ({2}, {3}) or key.shape[:-1] != value.shape[:-1]:
             raise ValueError(
