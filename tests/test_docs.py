@@ -1,5 +1,9 @@
-"""The examples in the docs and docstrings run, and print what they claim."""
+"""The examples in the docs and docstrings run and print what they claim, and lists match the code.
 
+tests/secure/test_manual.py runs the examples that need several roles.
+"""
+
+import argparse
 import doctest
 import re
 from importlib import import_module
@@ -7,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import peer
+from manual import DOCS, ROOT, commands
+from support import noise, peer
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from interpkit.cli import make_parser
+
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text()], ids=lambda p: p.name)
@@ -33,13 +39,63 @@ def test_docstrings(path):
 
 
 def test_the_numpy_subset_is_listed():
-    table = (ROOT / "docs" / "secure.md").read_text().partition("## The NumPy subset")[2]
+    table = (DOCS / "secure.md").read_text().partition("## The NumPy subset")[2]
     rows = "".join(line.split("|")[1] for line in table.splitlines() if line.startswith("| "))
     subset = import_module("interpkit.secure.graph.arrays").SUBSET
     assert set(re.findall(r"`(\w+)`", rows)) == {each.__name__ for each in subset} - {"_getitem"}
 
 
-def test_links_lead_somewhere():
-    links = [(p, link) for p in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", p.read_text())]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_every_command_parses():
+    lines = [line for page in PAGES for line in commands(page)]
+    assert len(lines) > 15
+    assert all(callable(make_parser().parse_args(line).run) for line in lines)
+
+
+def test_the_commands_on_files_run(command):
+    image = peer("PIL.Image").fromarray(noise((30, 40, 3)))
+    for name in "photo.jpg", "photos/a.jpg", "masks/a.png", "scan.png":
+        Path(name).parent.mkdir(exist_ok=True)
+        image.save(name)
+    for line in commands(DOCS / "cli.md"):
+        assert command(" ".join(line)) == (0, "")
+    assert {"thumbnails/a.webp", "half/a.png", "small.png"} <= {*map(str, Path().rglob("*"))}
+
+
+def options(parser):
+    """The spellings of each option, of a command and of those under it."""
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for each in action.choices.values():
+                yield from options(each)
+        elif action.option_strings and action.dest != "help":
+            yield set(action.option_strings)
+
+
+COMMANDS = {
+    "cli.md": {"resize", "split", "combine"},
+    "cluster.md": {"cluster", "dealer"},
+    "serving.md": {"freeze", "inspect", "serve", "predict", "status"},
+}
+
+
+@pytest.mark.parametrize("page", COMMANDS)
+def test_a_page_has_the_options_of_its_commands(page):
+    (parsers,) = (each.choices for each in make_parser()._actions if each.choices)
+    assert parsers.keys() == set().union(*COMMANDS.values())
+    named = set(re.findall(r"(?<![\w-])(?:--[a-z][a-z-]*|-[a-z]\b)", (DOCS / page).read_text()))
+    own = [each for name in COMMANDS[page] for each in options(parsers[name])]
+    assert [each for each in own if not each & named] == []
+    assert named - {"-k", "-s"} <= set().union(*options(make_parser()))  # those two are pytest's

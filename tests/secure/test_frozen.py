@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from support import peer
 from tiny_model import SIZE, STEPS, assert_close, in_the_clear, photograph, save_model, tiny_model
 
 import interpkit as ik
@@ -271,3 +272,22 @@ def test_a_model_of_version_1_still_runs(source):
         "eb0e45ef696abdb54f971abfbbdc43449267c8cd8eb11b164466355a8b5adb77"
     )
     assert_close(on_shares(sample, photograph(0)), in_the_clear(source, photograph(0)))
+
+
+@pytest.mark.models
+@pytest.mark.filterwarnings("ignore::Warning:(?!interpkit)")
+def test_a_frozen_resnet18_on_photographs(tmp_path):
+    pretrained = peer("pretrained")
+    path, (mean, std) = pretrained.onnx_path("resnet18"), pretrained.NORMALISATION["resnet18"]
+    steps = {"fit": "crop", "short_side": 256, "mean": mean, "std": std, "convention": "pillow"}
+    freeze(path, tmp_path, **steps)
+    photos = list(pretrained.photographs().values())
+    found = np.concatenate([on_shares(tmp_path, photo)["output"] for photo in photos])
+    session = peer("onnxruntime").InferenceSession(path)
+    unrounded, rounded = (
+        session.run(None, {"input": ik.preprocess(images, (224, 224), **steps)})[0]
+        for images in ([photo / np.float32(255) for photo in photos], photos)
+    )
+    print(f"error {abs(found - unrounded).max():.1e}; from 8 bits {abs(found - rounded).max():.2f}")
+    assert abs(found - unrounded).max() < 3e-3
+    assert (found.argmax(1) == rounded.argmax(1)).all()
