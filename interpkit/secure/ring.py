@@ -52,26 +52,42 @@ def _offsets(*axes: tuple[int, int]) -> Array:
     return offsets
 
 
-def _batch_offsets(shape: Shape, batch: Shape) -> Array:
-    starts = _offsets((math.prod(shape[:-2]), shape[-2] * shape[-1]))
-    return np.broadcast_to(starts.reshape(shape[:-2]), batch).flatten()
+def _starts(shape: Shape, axes: int, batch: Shape) -> Array:
+    """Where each block of the last `axes` axes begins, as the others are broadcast to `batch`."""
+    starts = _offsets((math.prod(shape[:-axes]), math.prod(shape[-axes:])))
+    return np.broadcast_to(starts.reshape(shape[:-axes]), batch).flatten()
+
+
+def dot(x: Array, y: Array, threads: int = 0) -> Array:
+    """Sums of products along the last axis, which stays with a length of 1."""
+    batch = np.broadcast_shapes(x.shape[:-1], y.shape[:-1])
+    operands = [
+        part for v in (x, y) for part in (np.ascontiguousarray(v), _starts(v.shape, 1, batch))
+    ]
+    sums: Array = kernels().dots(*operands, x.shape[-1])
+    return sums.reshape(*batch, 1)
 
 
 def matmul(x: Array, y: Array, threads: int = 0) -> Array:
     """`x @ y`, for two or more axes each."""
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     shape = (*batch, x.shape[-2], y.shape[-1])
+    turned = y.swapaxes(-1, -2)
+    if y.shape[-1] == 1 or (x.shape[-2] == 1 and turned.flags.c_contiguous):
+        return dot(x, turned).reshape(shape)
+    if math.prod(shape[:-1]) == 1:
+        row: Array = kernels().row_product(*map(np.ascontiguousarray, (x, y)), shape[-1])
+        return row.reshape(shape)
     if y.ndim == 2:
         x, batch = x.reshape(-1, x.shape[-1]), ()
     depth, columns = y.shape[-2:]
-    turned = y.swapaxes(-1, -2)
     right, steps = (turned, (1, depth)) if turned.flags.c_contiguous else (y, (columns, 1))
     product: Array = kernels().gemm(
         np.ascontiguousarray(x),
-        _batch_offsets(x.shape, batch),
+        _starts(x.shape, 2, batch),
         _offsets((x.shape[-2], depth)),
         np.ascontiguousarray(right),
-        _batch_offsets(y.shape, batch),
+        _starts(y.shape, 2, batch),
         _offsets((depth, steps[0])),
         _offsets((columns, steps[1])),
         threads,
@@ -116,7 +132,7 @@ def _conv_transpose(x: Array, w: Array, threads: int, **geometry: Any) -> Array:
 # Each is linear in both operands, which is all that the product protocols need of it.
 PRODUCTS: dict[str, Callable[..., Array]] = {
     "multiply": lambda x, y, threads: np.multiply(x, y),
-    "dot": lambda x, y, threads: np.einsum("...i,...i", x, y)[..., None],
+    "dot": dot,
     "matmul": matmul,
     "conv": conv,
     "conv_transpose": _conv_transpose,

@@ -24,6 +24,15 @@ def test_matmul(isa, rows, depth, columns, batch, turned, seed):
     assert_same(ring.matmul(x, y[0], 1), x @ y[0])
 
 
+@pytest.mark.parametrize("depth", [1, 4, 71])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 37), (37, 1)])
+def test_a_row_or_a_column(isa, rows, depth, columns):
+    x, y = noise((2, 1, rows, depth), "uint64"), noise((3, depth, columns), "uint64", 1)
+    for right in y, np.ascontiguousarray(y.mT).mT:
+        assert_same(ring.matmul(x, right), x @ y)
+        assert_same(ring.matmul(x[0], right[0]), x[0] @ y[0])
+
+
 def test_matmul_on_threads(isa):
     x, y = noise((200, 260), "uint64"), noise((260, 150), "uint64", 1)
     assert_same(ring.matmul(x, y, 3), x @ y)

@@ -31,6 +31,7 @@ cdef inline uint64_t* words_of(cnp.ndarray array, ptrdiff_t count) except? NULL:
 
 
 include "gemm.pxi"
+include "thin.pxi"
 include "planes.pxi"
 include "values.pxi"
 include "splines.pxi"
