@@ -36,22 +36,19 @@ def hot_bits(cnp.ndarray result, cnp.ndarray shares, cnp.ndarray masks, int shif
             out[i] = share[2 * i + (place >> 6)] >> (place & 63) & 1
 
 
-def add_pieces(
-    cnp.ndarray padded, cnp.ndarray opened, int shift, cnp.ndarray shares, cnp.ndarray sums,
-    bint leads,
-):
-    """Add, or subtract, the coefficients of every piece whose bit is set in a turned share.
+def sum_pieces(cnp.ndarray opened, int shift, cnp.ndarray shares, cnp.ndarray sums):
+    """Add up the coefficients of every piece whose bit is set in a turned share.
 
     sums[byte, bits] holds the coefficients of those of that byte's pieces, added up. They are
-    so small that no sum leaves an int32.
+    so small that no sum leaves an int32. The result has one row for each value.
     """
     cdef ptrdiff_t count = cnp.PyArray_SIZE(opened), i
     cdef const uint64_t* c = words_of(opened, count)
     cdef const uint64_t* share = words_of(shares, 2 * count)
     cdef const uint32_t* table = <uint32_t*>data_of(sums, 4, 16 * 256 * POWERS)
-    cdef uint64_t* out = words_of(padded, 0)
-    cdef int powers = min(cnp.PyArray_SIZE(padded) // count, <ptrdiff_t>POWERS), half, byte, j
-    cdef int64_t sign = 1 if leads else -1
+    result = np.empty((count, POWERS), np.int32)
+    cdef uint32_t* out = <uint32_t*>data_of(result, 4, 0)
+    cdef int half, byte, j
     cdef uint64_t low, high, bits
     cdef unsigned turn
     cdef uint32_t totals[POWERS]
@@ -69,8 +66,8 @@ def add_pieces(
                     for j in range(POWERS):
                         totals[j] += entry[j]
                 low, high = high, low
-            for j in range(powers):
-                out[j * count + i] += sign * <int32_t>totals[j]
+            memcpy(out + POWERS * i, totals, sizeof(totals))
+    return result
 
 
 cdef inline void powers_of(
@@ -83,21 +80,44 @@ cdef inline void powers_of(
         powers[j] = (powers[j - 1] * powers[1] + (powers[0] >> 1)) >> detail
 
 
-cdef inline uint64_t derivative(
-    const uint64_t* coefficients, ptrdiff_t stride, const uint64_t* powers, int order, int degree
+cdef inline void add_taylor(
+    uint64_t* out, const int32_t* sums, const uint64_t* c, ptrdiff_t count, int shift, int detail,
+    uint64_t flip, int degree,
 ) noexcept nogil:
-    """Taylor's coefficient of that order, at the point whose powers are given."""
-    cdef uint64_t total = 0, binomial = 1
-    cdef int j
-    for j in range(degree + 1 - order):
-        total += binomial * powers[j] * coefficients[(order + j) * stride]
-        binomial = binomial * (order + j + 1) // (j + 1)
-    return total
+    cdef uint64_t powers[POWERS]
+    cdef uint64_t total, binomial
+    cdef ptrdiff_t i
+    cdef int order, j
+    for i in range(count):
+        powers_of(powers, c[i], shift, detail, degree)
+        for order in range(degree + 1):
+            total, binomial = 0, 1
+            for j in range(degree + 1 - order):
+                total += binomial * powers[j] * <int64_t>sums[POWERS * i + order + j]
+                binomial = binomial * (order + j + 1) // (j + 1)
+            out[order * count + i] += (total ^ flip) - flip
 
 
-cdef inline void deal_spline(
-    uint64_t* out, uint64_t* parts, const uint8_t* negative, const uint64_t* r,
-    const uint64_t* pads, ptrdiff_t count, int shift, int detail, int degree,
+def recentre(
+    cnp.ndarray padded, cnp.ndarray sums, cnp.ndarray opened, int shift, int detail, bint cubic,
+    bint leads,
+):
+    """Add, or subtract, the Taylor coefficients of `sum_pieces` at the opened place."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(opened)
+    cdef uint64_t* out = words_of(padded, (3 + cubic) * count)
+    cdef const int32_t* totals = <int32_t*>data_of(sums, 4, POWERS * count)
+    cdef const uint64_t* c = words_of(opened, count)
+    cdef uint64_t flip = <uint64_t>leads - 1
+    with nogil:
+        if cubic:
+            add_taylor(out, totals, c, count, shift, detail, flip, 3)
+        else:
+            add_taylor(out, totals, c, count, shift, detail, flip, 2)
+
+
+cdef inline void sign_powers(
+    uint64_t* out, const uint8_t* negative, const uint64_t* r, ptrdiff_t count, int shift,
+    int detail, int degree,
 ) noexcept nogil:
     cdef uint64_t powers[POWERS]
     cdef uint64_t flip
@@ -107,62 +127,32 @@ cdef inline void deal_spline(
         powers_of(powers, r[i], shift, detail, degree)
         for j in range(degree + 1):
             flip = -<uint64_t>(negative[i] ^ j & 1)
-            parts[j * count + i] = powers[j] = (powers[j] ^ flip) - flip
-        out[i] = -derivative(pads + i, count, powers, 0, degree) << detail
-        for j in range(1, degree + 1):
-            parts[(degree + j) * count + i] = derivative(pads + i, count, powers, j, degree)
+            out[j * count + i] = (powers[j] ^ flip) - flip
 
 
-def spline_parts(
-    cnp.ndarray result, cnp.ndarray negative, cnp.ndarray masks, cnp.ndarray pads, int shift,
-    int detail, bint cubic,
-):
-    """What the dealer shares. Its own term goes to `result`."""
-    cdef ptrdiff_t count = cnp.PyArray_SIZE(result)
-    cdef uint64_t* out = words_of(result, count)
+def signed_powers(cnp.ndarray negative, cnp.ndarray masks, int shift, int detail, bint cubic):
+    """What the dealer shares: the sign times each power of minus the mask's place."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(masks)
     cdef const uint8_t* signs = <uint8_t*>data_of(negative, 1, count)
     cdef const uint64_t* r = words_of(masks, count)
-    cdef const uint64_t* q = words_of(pads, (3 + cubic) * count)
-    parts = np.empty((5 + 2 * cubic) * count, np.uint64)
-    cdef uint64_t* to = words_of(parts, 0)
+    result = np.empty((3 + cubic) * count, np.uint64)
+    cdef uint64_t* out = words_of(result, 0)
     with nogil:
         if cubic:
-            deal_spline(out, to, signs, r, q, count, shift, detail, 3)
+            sign_powers(out, signs, r, count, shift, detail, 3)
         else:
-            deal_spline(out, to, signs, r, q, count, shift, detail, 2)
-    return parts
+            sign_powers(out, signs, r, count, shift, detail, 2)
+    return result
 
 
-cdef inline void finish_spline(
-    uint64_t* out, const uint64_t* c, const uint64_t* coefficients, const uint64_t* parts,
-    ptrdiff_t count, int shift, int detail, int degree,
-) noexcept nogil:
-    cdef uint64_t powers[POWERS]
-    cdef uint64_t total
-    cdef ptrdiff_t i
-    cdef int j
-    for i in range(count):
-        powers_of(powers, c[i], shift, detail, degree)
-        total = 0
-        for j in range(degree + 1):
-            total += parts[j * count + i] * derivative(coefficients + i, count, powers, j, degree)
-        for j in range(1, degree + 1):
-            total -= parts[(degree + j) * count + i] * powers[j]
-        out[i] = total
-
-
-def spline(
-    cnp.ndarray result, cnp.ndarray opened, cnp.ndarray coefficients, cnp.ndarray parts, int shift,
-    int detail, bint cubic,
-):
-    """A party's term, from the opened coefficients and its shares of `spline_parts`."""
-    cdef ptrdiff_t count = cnp.PyArray_SIZE(result)
+def sum_products(cnp.ndarray result, cnp.ndarray left, cnp.ndarray right, bint cubic):
+    """Multiply each power's rows, and add those up."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(result), i
     cdef uint64_t* out = words_of(result, count)
-    cdef const uint64_t* c = words_of(opened, count)
-    cdef const uint64_t* v = words_of(coefficients, (3 + cubic) * count)
-    cdef const uint64_t* shares = words_of(parts, (5 + 2 * cubic) * count)
+    cdef const uint64_t* x = words_of(left, (3 + cubic) * count)
+    cdef const uint64_t* y = words_of(right, (3 + cubic) * count)
     with nogil:
-        if cubic:
-            finish_spline(out, c, v, shares, count, shift, detail, 3)
-        else:
-            finish_spline(out, c, v, shares, count, shift, detail, 2)
+        for i in range(count):
+            out[i] = x[i] * y[i] + x[count + i] * y[count + i] + x[2 * count + i] * y[2 * count + i]
+        for i in range(count * cubic):
+            out[i] += x[3 * count + i] * y[3 * count + i]

@@ -4,14 +4,14 @@ z is in piece t = (c >> shift) - (r >> shift) mod 128, at the place u - w, where
 fractions that the low bits of c and of r make.
 
 The dealer shares, modulo 2, 128 bits of which one marks r's index. Each party turns its share by
-c's index, and adds up the coefficients T of the pieces that it marks. The two sums differ by
-s T[t], where the sign s is known to the dealer alone. The parties open V = s T[t] + q under
-fresh pads. The result,
+c's index, adds up the pieces that it marks, and writes that polynomial in u - w as one in -w. The
+two lists of coefficients differ by s D, where D is piece t's and the sign s is known to the dealer
+alone. The parties open V = s D + q under fresh pads. The result,
 
-    sum over j of s (V[j] - q[j]) (u - w)^j,
+    sum over j of (V[j] - q[j]) s (-w)^j,
 
-is then linear in what they know (V and powers of u) and in what the dealer shares (s times powers
-of w, and such sums of q). All that either party sees is uniform.
+is then linear in what the dealer shares, s (-w)^j, and the part in q is the dealer's own term. All
+that either party sees is uniform.
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ def _powers(step: Step) -> int:
 
 
 def cost(step: Step) -> Traffic:
-    return Traffic(1, 16 * _powers(step) * step.size, (8 + 16 * _powers(step)) * step.size)
+    return Traffic(1, 16 * _powers(step) * step.size, (16 + 8 * _powers(step)) * step.size)
 
 
 def _byte_sums(pieces: Array) -> Array:
@@ -48,47 +48,42 @@ def _byte_sums(pieces: Array) -> Array:
 
 
 def party(me: Party, step: Step, c: Array) -> Rounds:
-    opened, powers = flat(c, step.shape), _powers(step)
-    shift, detail, sums = (
-        step.params["shift"],
-        step.params["detail"],
-        _byte_sums(step.params["pieces"].array),
-    )
+    opened, powers, loops = flat(c, step.shape), _powers(step), kernels()
+    shift, detail = step.params["shift"], step.params["detail"]
+    table = _byte_sums(step.params["pieces"].array)
     sent = np.empty(powers * step.size, np.uint64)
     for part in chunks(step.size):
         (marks,) = me.dealt((2 * (part.stop - part.start), np.uint64))
+        sums = loops.sum_pieces(opened[part], shift, marks, table)
         padded = me.random.fill(sent[powers * part.start : powers * part.stop])
-        kernels().add_pieces(padded, opened[part], shift, marks, sums, me.leads)
+        loops.recentre(padded, sums, opened[part], shift, detail, powers == 4, me.leads)
     received = yield from swap(sent)
     result = np.empty(step.size, np.uint64)
     for part in chunks(step.size):
-        (parts,) = me.dealt(((2 * powers - 1) * (part.stop - part.start), np.uint64))
+        (shares,) = me.dealt((powers * (part.stop - part.start), np.uint64))
         rows = slice(powers * part.start, powers * part.stop)
         coefficients = np.add(received[rows], sent[rows], out=received[rows])
-        kernels().spline(
-            result[part], opened[part], coefficients, parts, shift, detail, powers == 4
-        )
+        loops.sum_products(result[part], coefficients, shares, powers == 4)
     return result
 
 
 def dealer(me: Dealer, step: Step, r: Array) -> Rounds:
-    masks, powers = flat(r, step.shape), _powers(step)
+    masks, powers, loops = flat(r, step.shape), _powers(step), kernels()
     shift, detail = step.params["shift"], step.params["detail"]
     negative, pads = np.empty(step.size, np.uint8), np.empty(powers * step.size, np.uint64)
     for part in chunks(step.size):
-        marks = kernels().one_hot(masks[part], shift)
+        marks = loops.one_hot(masks[part], shift)
         receiver = me.deal(marks, xor=True)
-        kernels().hot_bits(negative[part], marks, masks[part], shift)
+        loops.hot_bits(negative[part], marks, masks[part], shift)
         negative[part] ^= receiver == "a"  # whether b's share has the mark
         pad = me.a.fill(pads[powers * part.start : powers * part.stop])
         pad += me.b.draw(len(pad))
     yield NOTHING
     result = np.empty(step.size, np.uint64)
     for part in chunks(step.size):
+        factors = loops.signed_powers(negative[part], masks[part], shift, detail, powers == 4)
         pad = pads[powers * part.start : powers * part.stop]
-        me.deal(
-            kernels().spline_parts(
-                result[part], negative[part], masks[part], pad, shift, detail, powers == 4
-            )
-        )
+        loops.sum_products(result[part], pad, factors, powers == 4)
+        np.negative(result[part], out=result[part])
+        me.deal(factors)
     return result
