@@ -60,6 +60,23 @@ def test_weights_are_masked_once_and_afresh_when_they_change(connect):
     assert networks["a"].sent["b"] + networks["b"].sent["a"] == declared
 
 
+def test_the_dealer_hears_nothing_of_a_job_that_needs_no_masks(connect):
+    a, b = shared(x=X)
+    jobs = lambda x: x.T + 1, lambda x: x * x, lambda x: x.sum()
+    graphs = [secure.trace(job, a, b, reveal_to="a") for job in jobs]
+    networks, asked = connect(), []
+    send = networks["a"].send_message
+    networks["a"].send_message = lambda peer, data: asked.append(peer) or send(peer, data)
+    found, _ = in_session(
+        networks,
+        lambda s: [(s.run(graph, a).value, asked.count("dealer")) for graph in graphs],
+        lambda s: [s.run(graph, b) for graph in graphs],
+    )
+    assert [count for _, count in found] == [0, 2, 2]
+    for (value, _), job in zip(found, jobs, strict=True):
+        assert_same(value, np.asarray(job(X)))
+
+
 def test_weights_cannot_change():
     source = W.copy()
     weights = secure.Weights({"w": source})
@@ -134,7 +151,8 @@ def test_the_dealer_starts_only_on_equal_digests():
 
 
 @pytest.mark.parametrize(
-    "nonsense", [b"", b"[]", b"\xff", b'{"protocol": 1, "jobs": [7]}', b"[" * 10**5]
+    "nonsense",
+    [b"", b"[]", b"\xff", b'{"protocol": %d, "jobs": [7]}' % messages.PROTOCOL, b"[" * 10**5],
 )
 def test_nonsense_from_a_peer_is_blamed_on_it(nonsense):
     def babble(session):

@@ -43,6 +43,7 @@ class Schedule:
             )
         self.layers = {name: each for name, each in layers.items() if any(each)}
         self.traffic = Traffic(*map(sum, zip(Traffic(), *layers.values(), strict=True)))
+        self.needs_dealer = self.traffic.dealer > 0 or any("dealer" in s.holders for s in steps)
 
 
 _schedules: WeakKeyDictionary[Program, Schedule] = WeakKeyDictionary()

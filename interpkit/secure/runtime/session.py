@@ -101,9 +101,11 @@ class Session:
         self, executor: Executor, offers: list[Offer], start: float
     ) -> list[Outcome | RangeError]:
         seeds = {self.peer: self._agree(offers)}
-        seeds["dealer"] = self._ask_dealer(offers)
-        tasks = [offer.task for offer in offers]
-        setup_bytes = executor.set_up(tasks, seeds)
+        tasks, setup_bytes = [offer.task for offer in offers], 0
+        # The dealer must see every use of Weights, since all roles keep the same ones.
+        if any(task.program.kept or online_schedule(task.program).needs_dealer for task in tasks):
+            seeds["dealer"] = self._ask_dealer(offers)
+            setup_bytes = executor.set_up(tasks, seeds)
         begun = time.perf_counter() if setup_bytes else start
         executor.run(tasks, seeds)
         values: list[Any] = []
