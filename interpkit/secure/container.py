@@ -27,15 +27,20 @@ def _magic(kind: str) -> bytes:
 
 
 def pack(kind: str, version: int, header: Any, arrays: Sequence[Array]) -> bytes:
+    return b"".join(parts(kind, version, header, arrays))
+
+
+def parts(kind: str, version: int, header: Any, arrays: Sequence[Array]) -> list[Any]:
+    """A file's bytes, in pieces that copy no array."""
     table = [(array.dtype.name, array.shape) for array in arrays]
     text = json.dumps([header, table], separators=(",", ":"), allow_nan=False).encode()
     text += b" " * (-len(text) % 8)  # so that words can be read where they lie
-    parts: list[Any] = [_START.pack(_magic(kind), version, len(text)), text]
-    parts += [np.ascontiguousarray(array).ravel().view(np.uint8) for array in arrays]
+    pieces: list[Any] = [_START.pack(_magic(kind), version, len(text)), text]
+    pieces += [np.ascontiguousarray(array).ravel().view(np.uint8) for array in arrays]
     checksum = hashlib.sha256()
-    for part in parts:
-        checksum.update(part)
-    return b"".join([*parts, checksum.digest()])
+    for piece in pieces:
+        checksum.update(piece)
+    return [*pieces, checksum.digest()]
 
 
 @contextmanager

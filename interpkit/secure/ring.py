@@ -1,7 +1,7 @@
 """Products modulo 2^64, and the door to the compiled loops on shares."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,10 @@ import numpy as np
 
 from interpkit._core import isa
 from interpkit.secure import windows
+from interpkit.secure.randomness import Stream
 from interpkit.secure.spec import Array, Shape
+
+CHUNK = 1 << 14  # values whose randomness is drawn and used at once, so that it stays in cache
 
 
 @cache
@@ -37,11 +40,17 @@ def word_type(bits: int) -> np.dtype[Any]:
     return np.min_scalar_type((1 << bits) - 1)
 
 
-def clear_low_bits(words: Array, bits: int, *, up: bool) -> None:
-    """Round in place. If one party rounds up and the other down, the sum errs by under a unit."""
-    if up:
-        words += word((1 << bits) - 1)
-    words &= word(-1 << bits)
+def chunks(count: int) -> Iterator[slice]:
+    return (slice(at, min(at + CHUNK, count)) for at in range(0, count, CHUNK))
+
+
+def repadded(out: Array, terms: Array, pads: Stream, cleared: int, *, leads: bool) -> Array:
+    """Terms under a pad that a adds and b subtracts, with their low bits cleared.
+
+    Party a rounds down and b rounds up, so that the sum errs by under a unit.
+    """
+    kernels().pad_and_round(pads.fill(out), terms, cleared, leads)
+    return out
 
 
 def _offsets(*axes: tuple[int, int]) -> Array:
@@ -70,17 +79,34 @@ def dot(x: Array, y: Array, threads: int = 0) -> Array:
 
 def matmul(x: Array, y: Array, threads: int = 0) -> Array:
     """`x @ y`, for two or more axes each."""
-    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
-    shape = (*batch, x.shape[-2], y.shape[-1])
+    shape = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1])
     turned = y.swapaxes(-1, -2)
     if y.shape[-1] == 1 or (x.shape[-2] == 1 and turned.flags.c_contiguous):
         return dot(x, turned).reshape(shape)
     if math.prod(shape[:-1]) == 1:
         row: Array = kernels().row_product(*map(np.ascontiguousarray, (x, y)), shape[-1])
         return row.reshape(shape)
+    return _packed_product(x, y, threads, paired=False)
+
+
+def matmul_32(x: Array, y: Array, threads: int = 0) -> Array:
+    """`x @ y` modulo 2^32, with two columns to a word, in half the time or less."""
+    columns = y.shape[-1]
+    pairs = np.zeros((*y.shape[:-1], columns + columns % 2), np.uint32)
+    pairs[..., :columns] = y
+    twice = x << word(32)
+    twice |= twice >> word(32)
+    product = _packed_product(twice, pairs.view(np.uint64), threads, paired=True)
+    return product.view(np.uint32)[..., :columns].astype(np.uint64)
+
+
+def _packed_product(x: Array, y: Array, threads: int, *, paired: bool) -> Array:
+    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    shape = (*batch, x.shape[-2], y.shape[-1])
     if y.ndim == 2:
         x, batch = x.reshape(-1, x.shape[-1]), ()
     depth, columns = y.shape[-2:]
+    turned = y.swapaxes(-1, -2)
     right, steps = (turned, (1, depth)) if turned.flags.c_contiguous else (y, (columns, 1))
     product: Array = kernels().gemm(
         np.ascontiguousarray(x),
@@ -91,6 +117,7 @@ def matmul(x: Array, y: Array, threads: int = 0) -> Array:
         _offsets((depth, steps[0])),
         _offsets((columns, steps[1])),
         threads,
+        paired,
     )
     return product.reshape(shape)
 
@@ -134,6 +161,7 @@ PRODUCTS: dict[str, Callable[..., Array]] = {
     "multiply": lambda x, y, threads: np.multiply(x, y),
     "dot": dot,
     "matmul": matmul,
+    "matmul_32": matmul_32,
     "conv": conv,
     "conv_transpose": _conv_transpose,
 }

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from interpkit._files import StrPath, atomic_write
 from interpkit.secure import container
 from interpkit.secure.errors import RangeError
 from interpkit.secure.randomness import Stream, fresh_seed, seed_from
-from interpkit.secure.ring import clear_low_bits, word, word_type
+from interpkit.secure.ring import chunks, repadded, word, word_type
 from interpkit.secure.spec import (
     FRACTION,
     Array,
@@ -75,10 +75,22 @@ class Share:
         """The share itself: unsigned integers that add up, with the other's, to the array."""
         words = self.stored
         if words is None:
-            assert self.seed is not None
-            words = Stream(self.seed, "share").draw(math.prod(self.shape)).reshape(self.shape)
+            words = self._stream().draw(math.prod(self.shape)).reshape(self.shape)
         words.flags.writeable = False
         return words
+
+    def _stream(self) -> Stream:
+        assert self.seed is not None
+        return Stream(self.seed, "share")
+
+    def _chunks(self) -> Iterator[Array]:
+        """The words in order, a few at a time. Those of a seed are never all held."""
+        parts = chunks(math.prod(self.shape))
+        if self.stored is None and "words" not in vars(self):
+            stream = self._stream()
+            return (stream.draw(part.stop - part.start) for part in parts)
+        flat = self.words.reshape(-1)
+        return (flat[part] for part in parts)
 
     def __repr__(self) -> str:
         return f"<Share {self.side} of {self.spec}>"
@@ -102,6 +114,9 @@ class Share:
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
+        return b"".join(self._parts())
+
+    def _parts(self) -> list[Any]:
         header = {
             "side": self.side,
             "origin": self.origin.hex(),
@@ -112,7 +127,7 @@ class Share:
             "bits": self.bits,
             "flag": self.flag,
         }
-        return container.pack("share", _VERSION, header, [] if self.seed else [self.words])
+        return container.parts("share", _VERSION, header, [] if self.seed else [self.words])
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the data") -> "Share":
@@ -145,7 +160,7 @@ class Share:
     def save(self, path: StrPath) -> None:
         """Write a file that only this user can read. A crash leaves the old file or the new."""
         with atomic_write(path, private=True) as file:
-            file.write(self.to_bytes())
+            file.writelines(self._parts())
 
     @classmethod
     def load(cls, path: StrPath) -> "Share":
@@ -160,19 +175,21 @@ class Share:
         if plan.fill is not None and self.side == "a":
             words += plan.fill
         # The pad makes the rounding's offset unknown to whoever combines the results.
-        pad = Stream(self.key, "resize", self.origin + plan.key).draw(words.size)
-        flat = words.reshape(-1)
-        (np.add if self.side == "a" else np.subtract)(flat, pad, out=flat)
-        clear_low_bits(words, plan.shift, up=self.side == "b")
-        words >>= word(plan.shift)
-        words &= word((1 << plan.bits) - 1)
+        pads = Stream(self.key, "resize", self.origin + plan.key)
+        flat, stored = words.reshape(-1), np.empty(words.size, word_type(plan.bits))
+        for part in chunks(words.size):
+            share = np.empty_like(flat[part])
+            repadded(share, flat[part], pads, plan.shift, leads=self.side == "a")
+            share >>= word(plan.shift)
+            stored[part] = share
+        stored &= (1 << plan.bits) - 1
         return Share(
             plan.spec,
             self.side,
             hashlib.sha256(self.origin + plan.key).digest()[:ORIGIN_SIZE],
             replace(self.encoding, scale=plan.scale, grain=0),
             None,
-            stored=words.astype(word_type(plan.bits), copy=False),
+            stored=stored.reshape(words.shape),
             bits=plan.bits,
             flag=self.flag,
         )
@@ -247,9 +264,10 @@ def split(array: ArrayLike, *, range: Sequence[float] | None = None) -> tuple[Sh
     spec.check(values, "the array")
     encoding = split_encoding(spec)
     b = Share(spec, "b", secrets.token_bytes(ORIGIN_SIZE), encoding, fresh_seed(), fresh_seed())
-    words = encode(values, encoding.scale)
-    np.subtract(words, b.words, out=words)
-    return replace(b, side="a", seed=None, stored=words), b
+    flat, words = values.reshape(-1), np.empty(values.size, np.uint64)
+    for part, pad in zip(chunks(values.size), b._chunks(), strict=True):
+        np.subtract(encode(flat[part], encoding.scale), pad, out=words[part])
+    return replace(b, side="a", seed=None, stored=words.reshape(values.shape)), b
 
 
 def check_pair(a: Share, b: Share) -> None:
@@ -272,6 +290,11 @@ def combine(a: Share, b: Share) -> Array:
     check_pair(a, b)
     if a.encoding.flagged and (a.flag + b.flag) % (1 << 64):
         raise RangeError(OUT_OF_RANGE)
-    total = np.asarray(np.add(a.words, b.words, dtype=np.uint64))
-    total <<= word(64 - a.bits)
-    return decode(total.view(np.int64) >> (64 - a.bits), a.encoding.scale, a.dtype)
+    result, spare = np.empty(math.prod(a.shape), a.dtype), 64 - a.bits
+    for part, *halves in zip(chunks(result.size), a._chunks(), b._chunks(), strict=True):
+        total = np.add(halves[0], halves[1], dtype=np.uint64).view(np.int64)
+        if spare:
+            total <<= spare
+            total >>= spare
+        result[part] = decode(total, a.encoding.scale, a.dtype)
+    return result.reshape(a.shape)

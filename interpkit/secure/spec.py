@@ -5,6 +5,7 @@ import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,7 @@ def dtype_named(name: Any) -> np.dtype[Any]:
     return _DTYPES[name]
 
 
+@cache
 def dtype_range(dtype: np.dtype[Any]) -> Range:
     if dtype.kind == "f":
         return -math.inf, math.inf
@@ -207,10 +209,11 @@ def encode(array: Array, scale: int) -> Array:
     """The nearest integers to array * 2^scale, as ring elements. They must fit."""
     if array.dtype.kind != "f" and scale >= 0:
         whole = array.astype(np.int64, order="C")
-        whole <<= scale
+        if scale:
+            whole <<= scale
         return whole.view(np.uint64)
-    real = array.astype(np.promote_types(array.dtype, np.float32), order="C")
-    np.ldexp(real, scale, out=real)
+    kind = np.promote_types(array.dtype, np.float32 if abs(scale) < 127 else np.float64)
+    real = np.multiply(array, 2.0**scale, np.empty(array.shape, kind), dtype=kind)  # exact
     np.rint(real, out=real)
     return real.astype(np.int64).view(np.uint64)
 
@@ -218,7 +221,8 @@ def encode(array: Array, scale: int) -> Array:
 def decode(ring: Array, scale: int, dtype: np.dtype[Any]) -> Array:
     signed = np.asarray(ring).view(np.int64)
     if dtype.kind == "f":
-        return np.asarray(np.ldexp(signed, -scale, dtype=np.float64)).astype(dtype)
+        return np.asarray(signed * 2.0**-scale).astype(dtype, copy=False)
     low, high = dtype_range(dtype)
-    whole = signed >> scale if scale >= 0 else signed << -scale
-    return np.asarray(np.clip(whole, max(low, -ROOM), min(high, ROOM))).astype(dtype)
+    if scale:
+        signed = signed >> scale if scale > 0 else signed << -scale
+    return np.asarray(signed.clip(np.int64(max(low, -ROOM)), min(high, ROOM))).astype(dtype)

@@ -109,12 +109,29 @@ def test_the_sum_of_squares_of_an_image_is_exact(run):
     assert found["real"] == found["whole"] == 255**2 * 480 * 640
 
 
-def test_a_product_too_wide_for_the_ring_is_split(run):
-    x = np.rint((noise((5, 512), "float64") * 2 - 1) * 4096 / UNIT) * UNIT
-    x[0], x[1] = 4096, -4096
-    exact = (x / UNIT).astype(int).astype(object)
-    found = run(lambda x: x @ x.T, *shared(x=x), reveal_to="a").value
-    assert abs(found - (exact @ exact.T).astype(float) * UNIT**2).max() <= 2 * UNIT
+@pytest.mark.parametrize(("rows", "depth"), [(5, 512), (17, 128), (17, 1000), (16, 30_000)])
+@pytest.mark.parametrize("owned", [False, True])
+def test_a_product_too_wide_for_the_ring(run, rows, depth, owned):
+    x = np.rint((noise((rows, depth), "float64") * 2 - 1) * 4096 / UNIT) * UNIT
+    x[0], x[1], x[2] = 4096, -4096, 0
+    y = x[::-1].T.copy()
+    exact = (x / UNIT).astype(int).astype(object) @ (y / UNIT).astype(int).astype(object)
+    a, b = shared(x=x) if owned else shared(x=x, y=y)
+    b = {"y": y} | b
+    graph = secure.trace(lambda x, y: x @ y, a, b, reveal_to="a")
+    for found in run(graph, a, b).value, secure.dry_run(graph, x=x, y=y).value:
+        np.testing.assert_allclose(found, exact.astype(float) * UNIT**2, 2**-52, (1 + owned) * UNIT)
+        assert not found[2].any()
+
+
+@pytest.mark.parametrize("product", [f.conv2d, f.conv_transpose2d, np.multiply])
+def test_other_products_too_wide_for_the_ring(product):
+    size = 2**17 if product is np.multiply else 4096
+    x, y = np.rint(noise((2, 24, 24, 3, 3), "float64") * 2 - 1) * (size - UNIT)
+    a, b = shared((-size, size), x=x, y=y)
+    graph = secure.trace(lambda x, y: product(x, y), a, b, reveal_to="a")
+    assert any(step.kind == "mask" and step.params["shift"] for step in graph.program.online)
+    np.testing.assert_allclose(secure.run(graph, a, b).value, product(x, y), 0, 2 * UNIT)
 
 
 def test_comparisons_drop_no_bits(run):

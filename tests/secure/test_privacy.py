@@ -3,18 +3,19 @@
 import itertools
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from roles import in_session, shared, tapped
-from support import run_python
+from support import assert_same, noise, run_python
 
 import interpkit as ik
 from interpkit import secure
 from interpkit.secure import randomness
 from interpkit.secure.graph import functions
 from interpkit.secure.net import ROLES, memory_networks
-from interpkit.secure.protocols import PROTOCOLS, roles
+from interpkit.secure.protocols import PROTOCOLS, mask, roles
 from interpkit.secure.runtime import local
 
 COUNT = 2048
@@ -32,6 +33,8 @@ def job(x, w):
     pixels = np.clip(x, 0, 255).astype("uint8").reshape(2, -1)
     return {
         "kept": functions.gelu(y * x) * y * y + (x == 3),
+        "wide": np.tile(x, 2).reshape(32, 128) @ np.tile(x, 4).reshape(128, 64),
+        "wide each": x * (x * 4 + y),
         "resized": ik.resize(pixels, (2, COUNT // 2 + 1)),
         "shown": (x > -1000) * 1.0,
     }
@@ -41,7 +44,8 @@ def views(x, w, connect=memory_networks):
     """For each role, the sizes of its exchanges, and each array that it is sent or can work out."""
     a, b = shared(x=np.full(COUNT, x))
     b["w"] = secure.Weights({"w": np.full(COUNT, w)})
-    graph = secure.trace(job, a, b, reveal_to={"kept": None, "resized": None, "shown": "both"})
+    hidden = dict.fromkeys(["kept", "wide", "wide each", "resized"])
+    graph = secure.trace(job, a, b, reveal_to=hidden | {"shown": "both"})
     networks = {role: tapped(network) for role, network in connect().items()}
     terms = {role: [] for role in ROLES}
 
@@ -57,6 +61,9 @@ def views(x, w, connect=memory_networks):
             patch.setattr(module, name, watched(getattr(module, name)))
         ends = in_session(networks, lambda s: s.run(graph, a), lambda s: s.run(graph, b))
     assert {step.kind for step in [*graph.program.online, *graph.program.kept]} >= set(PROTOCOLS)
+    assert (
+        sum(step.kind == "mask" and step.params["shift"] > 0 for step in graph.program.online) > 3
+    )
     found = {}
     for role, network in networks.items():
         arrays = terms[role]
@@ -145,6 +152,40 @@ def test_a_pad_used_twice_is_caught(monkeypatch, kind):
     assert leaks("a", SECRETS["a"])
 
 
+@pytest.mark.parametrize("shift", [1, 7, 31])
+def test_coarse_views_come_from_the_messages_of_a_plain_mask(isa, shift):
+    """So a wide product shows a role nothing that another product would not."""
+    seeds = {pair: randomness.fresh_seed() for pair in "ab"}
+    x = noise(COUNT, "uint64").view(np.int64) >> 20
+    terms = {"a": noise(COUNT, "uint64", 1)}
+    terms["b"] = x.view(np.uint64) - terms["a"]
+
+    def play(shift):
+        step = SimpleNamespace(inputs=[x], params={"shift": shift})
+        runs, networks = {}, memory_networks()
+        for role in "ab":
+            me = roles.Party(networks[role], {"dealer": seeds[role]}, "mask", 0)
+            runs[role] = mask.party(me, step, terms[role])
+        runs["dealer"] = mask.dealer(roles.Dealer(networks["dealer"], seeds, "mask", 0), step, None)
+        (from_a, to_a), (from_b, to_b), _ = map(next, runs.values())
+        to_a[:], to_b[:] = from_b, from_a
+        return np.stack([from_a, from_b]), *map(returned, runs.values())
+
+    def returned(run):
+        with pytest.raises(StopIteration) as stop:
+            next(run)
+        return stop.value.value
+
+    sent, above, below, masks = play(shift)
+    assert_same(sent, play(0)[0])
+    assert_same(above[0] - masks[0], x.view(np.uint64))
+    assert_same(below[0] + masks[0], x.view(np.uint64))
+    coarse = (above[1] - masks[1]) << shift
+    assert_same(coarse, (below[1] + masks[1]) << shift)
+    miss = (x - coarse.view(np.int64)) / 2**shift
+    assert -1 < miss.min() < miss.max() < 2
+
+
 def test_each_key_serves_one_step_of_one_attempt(monkeypatch):
     keys, derive = Counter(), randomness.derive
 
@@ -192,8 +233,9 @@ def test_the_dealer_is_told_only_the_graph_and_cannot_know_stored_shares():
     receive = networks["dealer"].receive_message
     networks["dealer"].receive_message = lambda *a, **k: told.append(receive(*a, **k)) or told[-1]
     a, b = shared(x=np.zeros(4))
-    graph = secure.trace(lambda x: x, a, b, reveal_to=None)
-    kept, _ = in_session(networks, lambda s: s.run(graph, a).value, lambda s: s.run(graph, b))
+    graph = secure.trace(lambda x: {"same": x, "square": x * x}, a, b, reveal_to=None)
+    out, _ = in_session(networks, lambda s: s.run(graph, a), lambda s: s.run(graph, b))
+    kept = out.value["same"]
     assert graph.to_bytes() in told
     assert len(told) == 3
     for secret in a["x"].origin, a["x"].key, b["x"].seed, kept.key:

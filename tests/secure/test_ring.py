@@ -22,6 +22,7 @@ def test_matmul(isa, rows, depth, columns, batch, turned, seed):
     y = y.mT if turned else y
     assert_same(ring.matmul(x, y, 1), x @ y)
     assert_same(ring.matmul(x, y[0], 1), x @ y[0])
+    assert_same(ring.matmul_32(x, y, 1), x @ y % 2**32)
 
 
 @pytest.mark.parametrize("depth", [1, 4, 71])

@@ -25,12 +25,14 @@ cdef struct Product:
     const int64_t* column
     ptrdiff_t rows, depth, columns
     ptrdiff_t bands, blocks  # of rows and of columns; a task is one of each, in one batch
+    bint paired  # each word is two numbers modulo 2^32
     uint64_t* scratch
 
 
 cdef inline void tile(
     uint64_t* out, ptrdiff_t stride, const uint64_t* left, const int64_t* left_row,
     const uint64_t* panel, ptrdiff_t depth, ptrdiff_t columns, bint adds, int rows, int vectors,
+    bint paired,
 ) noexcept nogil:
     cdef vec sums[TILE_ROWS][TILE_VECTORS]
     cdef vec crosses[TILE_ROWS][TILE_VECTORS]
@@ -38,6 +40,7 @@ cdef inline void tile(
     cdef vec x, total
     cdef ptrdiff_t k, size
     cdef int r, v
+    cdef bint whole
     for r in range(rows):
         lefts[r] = left + left_row[r]
         for v in range(vectors):
@@ -46,7 +49,9 @@ cdef inline void tile(
         for r in range(rows):
             x = splat_64(lefts[r][k])
             for v in range(vectors):
-                if SPLIT_64:
+                if paired:
+                    sums[r][v] = add_32(sums[r][v], mul_32(x, load(panel + v * WORDS)))
+                elif SPLIT_64:
                     sums[r][v] = add_64(sums[r][v], mul_low_halves(x, load(panel + v * WORDS)))
                     crosses[r][v] = add_32(
                         crosses[r][v], mul_32(x, load(panel + PANEL + v * WORDS))
@@ -60,28 +65,30 @@ cdef inline void tile(
             if SPLIT_64:
                 total = add_64(total, shl_64(add_64(x, shr_u64(x, 32)), 32))
             size = 8 * (columns - v * WORDS)
-            if v < vectors - 1 or size >= VECTOR:
-                store(out + v * WORDS, add_64(total, load(out + v * WORDS)) if adds else total)
+            whole = v < vectors - 1 or size >= VECTOR
+            if adds:
+                x = load(out + v * WORDS) if whole else load_part(out + v * WORDS, size)
+                total = add_32(total, x) if paired else add_64(total, x)
+            if whole:
+                store(out + v * WORDS, total)
             else:
-                if adds:
-                    total = add_64(total, load_part(out + v * WORDS, size))
                 store_part(out + v * WORDS, total, size)
         out += stride
 
 
 cdef inline void tile_row(
-    uint64_t* out, ptrdiff_t stride, const uint64_t* left, const int64_t* left_row,
-    const uint64_t* panel, ptrdiff_t depth, ptrdiff_t columns, bint adds, int rows,
+    uint64_t* out, ptrdiff_t stride, const uint64_t* left, const int64_t* at,
+    const uint64_t* panel, ptrdiff_t depth, ptrdiff_t columns, bint adds, int rows, bint paired,
 ) noexcept nogil:
     while columns > 0:
         if columns > PANEL - WORDS:
-            tile(out, stride, left, left_row, panel, depth, columns, adds, rows, TILE_VECTORS)
+            tile(out, stride, left, at, panel, depth, columns, adds, rows, TILE_VECTORS, paired)
         elif TILE_VECTORS == 4 and columns > 2 * WORDS:
-            tile(out, stride, left, left_row, panel, depth, columns, adds, rows, 3)
+            tile(out, stride, left, at, panel, depth, columns, adds, rows, 3, paired)
         elif TILE_VECTORS == 4 and columns > WORDS:
-            tile(out, stride, left, left_row, panel, depth, columns, adds, rows, 2)
+            tile(out, stride, left, at, panel, depth, columns, adds, rows, 2, paired)
         else:
-            tile(out, stride, left, left_row, panel, depth, columns, adds, rows, 1)
+            tile(out, stride, left, at, panel, depth, columns, adds, rows, 1, paired)
         out += PANEL
         panel += depth * COPIES * PANEL
         columns -= PANEL
@@ -117,8 +124,9 @@ cdef void pack_panel(
         panel += COPIES * PANEL
 
 
-cdef void product_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
-    cdef const Product* p = <const Product*>argument
+cdef inline void product_block(
+    const Product* p, ptrdiff_t task, int seat, bint paired
+) noexcept nogil:
     cdef ptrdiff_t batch = task // (p.bands * p.blocks), band = task // p.blocks % p.bands
     cdef ptrdiff_t first = task % p.blocks * WIDTH
     cdef ptrdiff_t columns = min(p.columns - first, <ptrdiff_t>WIDTH)
@@ -139,15 +147,23 @@ cdef void product_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
         while i + TILE_ROWS <= bottom:
             tile_row(
                 out + i * p.columns, p.columns, left, p.left_row + i, packed, depth, columns,
-                piece > 0, TILE_ROWS,
+                piece > 0, TILE_ROWS, paired,
             )
             i += TILE_ROWS
         while i < bottom:
             tile_row(
                 out + i * p.columns, p.columns, left, p.left_row + i, packed, depth, columns,
-                piece > 0, 1,
+                piece > 0, 1, paired,
             )
             i += 1
+
+
+cdef void product_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
+    cdef const Product* p = <const Product*>argument
+    if p.paired:
+        product_block(p, task, seat, True)
+    else:
+        product_block(p, task, seat, False)
 
 
 cdef ptrdiff_t reach_of(cnp.ndarray table) except -1:
@@ -160,11 +176,14 @@ cdef ptrdiff_t reach_of(cnp.ndarray table) except -1:
     return high
 
 
-def gemm(left, left_batch, left_row, right, right_batch, inner, column, int threads):
+def gemm(
+    left, left_batch, left_row, right, right_batch, inner, column, int threads, bint paired=False
+):
     """The array that `Product` describes, of shape (batches, rows, columns)."""
     cdef Product p
     cdef ptrdiff_t batches = len(left_batch)
     p.rows, p.depth, p.columns = len(left_row), len(inner), len(column)
+    p.paired = paired
     p.left = words_of(left, reach_of(left_batch) + reach_of(left_row) + p.depth)
     p.right = words_of(right, reach_of(right_batch) + reach_of(inner) + reach_of(column) + 1)
     p.left_batch = <const int64_t*>words_of(left_batch, batches)

@@ -85,3 +85,33 @@ def select(
             for i in range(count):
                 top = half[i] ^ ((half[i] ^ half[count + i]) & -<uint32_t>e[i])
                 out[i] += wrap_part(c[i], top, shift)
+
+
+def pad_and_round(cnp.ndarray pads, cnp.ndarray terms, int bits, bint leads):
+    """Turn `pads` into terms plus pads, rounded down, or for b terms less pads, rounded up."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(pads), i
+    cdef uint64_t* out = words_of(pads, count)
+    cdef const uint64_t* term = words_of(terms, count)
+    cdef uint64_t unit = <uint64_t>1 << (bits & 63), flip = <uint64_t>leads - 1
+    with nogil:
+        for i in range(count):
+            out[i] = (term[i] + (out[i] ^ flip) + (unit & flip)) & -unit
+
+
+def mirror(
+    cnp.ndarray view, cnp.ndarray coarse, cnp.ndarray terms, cnp.ndarray sent, int shift,
+    bint leads,
+):
+    """Turn what a party received for a `mask` into its view. A shift fills `coarse` too."""
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(view), i
+    cdef uint64_t* out = words_of(view, count)
+    cdef uint64_t* shifted = words_of(coarse, count)
+    cdef const uint64_t* term = words_of(terms, count)
+    cdef const uint64_t* mine = words_of(sent, count)
+    cdef uint64_t pad, flip = <uint64_t>leads - 1
+    with nogil:
+        for i in range(count if shift else 0):
+            pad = ((term[i] - mine[i]) ^ flip) - flip
+            shifted[i] = ((out[i] + mine[i]) >> shift) + 2 * (((pad >> shift) ^ flip) - flip)
+        for i in range(count):
+            out[i] += 2 * term[i] - mine[i]

@@ -85,6 +85,10 @@ def row_axes(op: str, side: int, rank: int) -> Shape:
 
 
 class Arithmetic(Circuit):
+    def __init__(self) -> None:
+        super().__init__()
+        self.views: dict[bytes, Step] = {}  # of the steps that have been masked
+
     def trim(self, x: Value) -> Value:
         return self.truncate(x, usual_scale(x))
 
@@ -175,6 +179,10 @@ class Arithmetic(Circuit):
         if scales != [x.scale, y.scale]:
             x, y = self.truncate(x, scales[0]), self.truncate(y, scales[1])
             return self.product(op, x, y, shape, fine=fine, **attrs)
+        # Two more bits leave room for sums, which would otherwise need a truncation of their own.
+        spare = 0 if fine else max(min(sum(scales) - excess - INPUT_FRACTION, 2), 0)
+        if self._mirrored(x, y) and self._miss(op, x, y, excess + 1 + spare) < ROOM >> 1:
+            return self._past_the_ring(op, x, y, shape, excess + 1 + spare, attrs)
         return self._in_halves(op, [x, y], shape, min(excess + 1, max(widths) // 2), attrs)
 
     @staticmethod
@@ -232,6 +240,34 @@ class Arithmetic(Circuit):
             excess -= 1
         return scales, excess
 
+    @staticmethod
+    def _miss(op: str, x: Value, y: Value, shift: int) -> int:
+        """The most by which the product of coarse operands misses the true one."""
+        step = 2 << shift
+        return terms_of(op, x.shape, y.shape) * step * (x.magnitude + y.magnitude + step)
+
+    def _past_the_ring(
+        self, op: str, x: Value, y: Value, shape: Shape, shift: int, attrs: Any
+    ) -> Value:
+        """A product of two shared values, truncated by `shift` bits, that fits only after that.
+
+        Both the product and that of the coarse operands may wrap, but their difference is small.
+        """
+        # Coarser operands leave fewer bits of their product to count, and 32 are much quicker.
+        coarse_op, cut = "matmul_32", max((33 + shift) // 2, shift)
+        if op != "matmul" or min(shape[-2:]) < 16 or self._miss(op, x, y, cut) >= ROOM >> 1:
+            coarse_op, cut = op, shift
+        views = zip(*(self._masked(self.step(v), cut) for v in (x, y)), strict=True)
+        whole, coarse = (
+            Value(self._multiplied(name, pair, shape, attrs, mirrored=True), 0, -1, 1)
+            for name, pair in zip((op, coarse_op), views, strict=True)
+        )  # the ends below stand for their true bounds
+        scale, miss = x.scale + y.scale + 1, 2 * self._miss(op, x, y, cut)
+        rest = self.combine([(whole, 1), (coarse, -1 << 2 * cut)], scale, (-miss, miss))
+        low, high = self._reach(op, x, y)
+        terms = [(coarse, 1 << 2 * cut - shift), (self.truncate(rest, scale - shift), 1)]
+        return self.combine(terms, scale - shift, (2 * low >> shift, -(-2 * high >> shift)))
+
     def _in_halves(
         self, op: str, operands: list[Value], shape: Shape, shift: int, attrs: Any
     ) -> Value:
@@ -265,7 +301,6 @@ class Arithmetic(Circuit):
         """The product of the integers as they are, which the caller has proven within `ends`."""
         mirrored = self._mirrored(x, y)
         scale, grain = x.scale + y.scale + mirrored, min(x.grain + y.grain + mirrored, 63)
-        table, side = None, 0
         if x.public is not None or y.public is not None:
             side = int(y.public is not None)
             known, secret = (x, y)[side], (y, x)[side]
@@ -275,27 +310,30 @@ class Arithmetic(Circuit):
                 )
                 return self.combine([(spread, known.low)], scale, ends)
             assert known.public is not None
-            table, inputs = Table(known.public), [self.step(secret)]
-            holders = inputs[0].holders
+            table = Table(known.public)
+            source = self._multiplied(op, [self.step(secret)], shape, attrs, table, side)
         else:
-            inputs, holders = self._views(x, y), EVERYONE
-        source = self.emit(
-            "product",
-            inputs,
-            shape,
-            holders,
-            op=op,
-            attrs=attrs,
-            table=table,
-            side=side,
-            mirrored=mirrored,
-        )
+            source = self._multiplied(op, self._views(x, y), shape, attrs, mirrored=mirrored)
         return Value(source, scale, ends[0] << mirrored, ends[1] << mirrored, grain)
+
+    def _multiplied(
+        self,
+        op: str,
+        inputs: Sequence[Step],
+        shape: Shape,
+        attrs: Any,
+        table: Table | None = None,
+        side: int = 0,
+        mirrored: bool = False,
+    ) -> Step:
+        """Of two views, or of a term and the public `table`, which is the operand on `side`."""
+        params = {"op": op, "attrs": attrs, "table": table, "side": side, "mirrored": mirrored}
+        return self.emit("product", inputs, shape, inputs[0].holders, **params)
 
     def _views(self, x: Value, y: Value) -> list[Step]:
         """What each role multiplies. protocols/mask.py and protocols/hide.py say why it is safe."""
         if self._mirrored(x, y):
-            return [self._masked(self.step(v)) for v in (x, y)]
+            return [self._masked(self.step(v))[0] for v in (x, y)]
         hidden = y if y.owner and not (x.owner and self.step(x).keeper) else x
         return [
             self.emit("hide", [self.step(v)], v.shape, EVERYONE, owner=hidden.owner)
@@ -304,16 +342,26 @@ class Arithmetic(Circuit):
             for side, v in enumerate((x, y))
         ]
 
-    def _masked(self, step: Step) -> Step:
-        """A mask belongs to a value, so it also serves the transposes that gradients use."""
+    def _masked(self, step: Step, shift: int = 0) -> list[Step]:
+        """The view of a value, and with a `shift` that of the coarse value too.
+
+        A mask belongs to a value, so it also serves the transposes that gradients use.
+        """
         moves = []
         while step.kind == "arrange" and step.params["op"] in ("reshape", "transpose"):
             moves.append(step)
             step = step.inputs[0]
-        view = self.emit("mask", [self._settled(step)], step.shape, EVERYONE)
+        if shift:
+            both = self.emit("mask", [self._settled(step)], (2, *step.shape), EVERYONE, shift=shift)
+            views = [self.step(self.row(Value(both, 0, 0, 0), index)) for index in (0, 1)]
+        elif step.key in self.views:
+            views = [self.views[step.key]]
+        else:
+            views = [self.emit("mask", [self._settled(step)], step.shape, EVERYONE, shift=0)]
+        self.views.setdefault(step.key, views[0])
         for move in reversed(moves):
-            view = self.emit("arrange", [view], move.shape, EVERYONE, **move.params)
-        return view
+            views = [self.emit("arrange", [v], move.shape, EVERYONE, **move.params) for v in views]
+        return views
 
     def rounded(self, x: Value, fraction: int = 0, ties: str = "up") -> Value:
         """Exactly, to `fraction` bits. Halves go "up" or to "even"; "floor" rounds all down."""

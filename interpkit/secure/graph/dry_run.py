@@ -149,6 +149,10 @@ class _Machine:
             return _Opened(
                 _signed(inputs[0]), self.random.integers(0, 1 << 64, step.shape, np.uint64)
             )
+        if step.kind == "mask" and (shift := params["shift"]):
+            pads = self.random.integers(0, 1 << shift, (2, *step.shape[1:]))
+            signed = _signed(inputs[0])
+            return np.stack([signed, signed - pads[0] + pads[1] >> shift]).view(np.uint64)
         if step.kind in _MEANING:
             return _MEANING[step.kind](*inputs, **params)
         if step.kind not in LOCAL:

@@ -5,8 +5,10 @@ masks alone. A step's `holders` are the roles whose terms of it are not zero.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,9 +52,9 @@ class Step:
     depth: int  # steps on the longest path to it
     keeper: str | None  # the party on whose Weights alone it depends, if there is one
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def __repr__(self) -> str:
         return f"<Step {self.kind} {self.shape}>"

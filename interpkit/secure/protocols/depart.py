@@ -7,8 +7,8 @@ term down and b rounds its up, which clears `cleared` low bits and errs by under
 import numpy as np
 
 from interpkit.secure.graph.steps import Step
-from interpkit.secure.protocols.roles import Dealer, Party, Traffic, chunks, flat
-from interpkit.secure.ring import clear_low_bits
+from interpkit.secure.protocols.roles import Dealer, Party, Traffic, flat
+from interpkit.secure.ring import chunks, repadded
 from interpkit.secure.spec import Array
 
 
@@ -19,10 +19,7 @@ def cost(step: Step) -> Traffic:
 def padded(me: Party, step: Step, z: Array | None, cleared: int = 0) -> Array:
     term, result = flat(z, step.shape), np.empty(step.size, np.uint64)
     for part in chunks(step.size):
-        share = me.common.fill(result[part])
-        (np.add if me.leads else np.subtract)(term[part], share, out=share)
-        if cleared:
-            clear_low_bits(share, cleared, up=not me.leads)
+        repadded(result[part], term[part], me.common, cleared, leads=me.leads)
     return result
 
 

@@ -10,8 +10,8 @@ import hashlib
 import numpy as np
 
 from interpkit.secure.graph.steps import Step
-from interpkit.secure.protocols.roles import Dealer, Party, Traffic, chunks
-from interpkit.secure.ring import kernels, plane_words
+from interpkit.secure.protocols.roles import Dealer, Party, Traffic
+from interpkit.secure.ring import chunks, kernels, plane_words
 from interpkit.secure.spec import Array
 
 

@@ -6,7 +6,8 @@ The other party and the dealer know A, which is uniform. hide.py has the product
 import numpy as np
 
 from interpkit.secure.graph.steps import Step
-from interpkit.secure.protocols.roles import NOTHING, Dealer, Party, Rounds, Traffic, chunks, flat
+from interpkit.secure.protocols.roles import NOTHING, Dealer, Party, Rounds, Traffic, flat
+from interpkit.secure.ring import chunks
 from interpkit.secure.spec import Array
 
 

@@ -1,7 +1,7 @@
 """What a protocol is handed: one role's channel, and its streams of randomness for one step."""
 
 import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,8 +12,6 @@ from numpy.typing import DTypeLike
 from interpkit.secure.net.network import Network
 from interpkit.secure.randomness import Stream
 from interpkit.secure.spec import Array, Shape
-
-CHUNK = 1 << 14  # values whose randomness is dealt and used at once, so that it stays in cache
 
 # For each round, a party yields what it sends and what it wants filled, or None for either.
 # The dealer yields at the same places, so that it deals in the order of use.
@@ -94,10 +92,6 @@ class Dealer(Role):
             (np.bitwise_xor if xor else np.subtract)(secret, pad, out=secret)
         self.network.exchange(receiver, [secret for secret in secrets if secret.size])
         return receiver
-
-
-def chunks(count: int) -> Iterator[slice]:
-    return (slice(at, min(at + CHUNK, count)) for at in range(0, count, CHUNK))
 
 
 def flat(term: Array | None, shape: Shape, dtype: DTypeLike = np.uint64) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 
 from interpkit.secure.graph.steps import Step
 from interpkit.secure.protocols.lift import flips, open_bits, packed_size
-from interpkit.secure.protocols.roles import Dealer, Party, Rounds, Traffic, chunks, flat
-from interpkit.secure.ring import kernels
+from interpkit.secure.protocols.roles import Dealer, Party, Rounds, Traffic, flat
+from interpkit.secure.ring import chunks, kernels
 from interpkit.secure.spec import Array
 
 
