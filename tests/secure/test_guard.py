@@ -88,6 +88,28 @@ def test_domains(run, job, bad, reason):
         secure.dry_run(graph, x=x)
 
 
+@pytest.mark.parametrize(
+    ("top", "bottom", "fails"),
+    [
+        (2.0**39, 1.0, False),
+        (-(2.0**39), -(2.0**30), False),
+        (2048.0, 0.5, False),
+        (-(2.0**-4), 2.0**-16, False),
+        (12288.0, 1 - 2.0**-16, True),
+        (2.0**39, -(2.0**-16), True),
+    ],
+)
+def test_a_large_dividend_is_guarded_only_over_a_divisor_below_1(top, bottom, fails):
+    inputs = shared((-(2**39), 2**39), x=np.array([top, 3]), y=np.array([bottom, 4]))
+    graph = secure.trace(lambda x, y: x / y, *inputs, reveal_to="a")
+    if fails:
+        with pytest.raises(secure.RangeError):
+            secure.run(graph, *inputs)
+    else:
+        found = secure.run(graph, *inputs).value
+        np.testing.assert_allclose(found, [top / bottom, 0.75], 2e-6, 2**-15 / min(abs(bottom), 1))
+
+
 def test_a_failed_verdict_zeroes_outputs_and_stays_with_shares(run):
     def job(x):
         return {"good": x + 1, "bad": 1 / x}

@@ -1,7 +1,7 @@
 """Smooth functions on their whole domains: comparisons find the region, a spline the rest."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,21 @@ import numpy as np
 from interpkit.secure.graph import plain
 from interpkit.secure.graph.arithmetic import Arithmetic, finest_scale, usual_scale
 from interpkit.secure.graph.circuit import MAX_SHIFT, UnprovenError, Value, constant
-from interpkit.secure.graph.piecewise import Pieces, bit_difference, cut_at, largest, negate_bit
+from interpkit.secure.graph.piecewise import (
+    Pieces,
+    bit_difference,
+    cut_at,
+    largest,
+    masked,
+    negate_bit,
+)
 from interpkit.secure.graph.steps import EVERYONE, Table
 from interpkit.secure.spec import FRACTION, Array
 
 _PIECES = 128
 _GROUP = 1024  # squares in a sum that is sure to fit when it is cut in halves
 _FINE = 24  # fraction bits of a result near 1
+_WIDEST = 2**44  # of a product that keeps its fraction bits without a guard
 
 EXP_LIMIT = 20  # exp of more fails the job
 _EXP_FLOOR = -14  # exp of less is zero
@@ -161,10 +169,14 @@ class Normalised:
         below = [sign * entry for entry in entries[::-1]] if self.signed else [0]
         return [*below, 0, *entries]
 
-    def power(self, exponent: int, sign: int = 1) -> Value:
-        """2^(exponent * x's exponent), times `sign` where x is negative. Zero where x is."""
-        scale = max(0, *(-exponent * e for e in self.exponents))
-        entries = [1 << scale + exponent * e for e in self.exponents]
+    def power(self, exponent: int, sign: int = 1, where: Container[int] | None = None) -> Value:
+        """2^(exponent * x's exponent), times `sign` where x is negative.
+
+        It is zero where x is, and where x's exponent is not in `where`.
+        """
+        kept = [e for e in self.exponents if where is None or e in where]
+        scale = max([0, *(-exponent * e for e in kept)])
+        entries = [1 << scale + exponent * e if e in kept else 0 for e in self.exponents]
         return self.pieces.table(self._entries(entries, sign), scale)
 
     def curve(self, function: Function) -> Value:
@@ -182,7 +194,17 @@ def divide(c: Arithmetic, x: Value | None, y: Value) -> Value:
     quotient = parts.curve(np.reciprocal)
     if x is not None:
         quotient = c.multiply(x, c.trim(quotient), fine=True)
-    return c.multiply(quotient, parts.power(-2, -1), fine=True)
+    power = parts.power(-2, -1)
+    if quotient.largest * power.largest < _WIDEST:
+        return c.multiply(quotient, power, fine=True)
+    # Only where y is below 1 is the result larger still, so only there is a guard needed.
+    small, large = range(-64, 1), range(1, 64)
+    shift = min(max(quotient.scale - FRACTION, 0), MAX_SHIFT)
+    growing = c.guard(masked(c, parts.power(0, 1, small), quotient, shift))
+    return c.add(
+        c.multiply(growing, parts.power(-2, -1, small), fine=True),
+        c.multiply(quotient, parts.power(-2, -1, large), fine=True),
+    )
 
 
 def _positive(c: Arithmetic, x: Value) -> Normalised:
