@@ -1,5 +1,8 @@
 """Resize and compute on secret shares. docs/secure.md is the manual."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from interpkit._extras import needs_extra
 
 with needs_extra("secure", "interpkit.secure"):
@@ -19,13 +22,15 @@ from interpkit.secure.graph.dry_run import dry_run
 from interpkit.secure.graph.gradients import grad, value_and_grad
 from interpkit.secure.graph.graph import Graph
 from interpkit.secure.graph.tracing import trace
-from interpkit.secure.runtime.local import run
-from interpkit.secure.runtime.schedule import Cost, cost
-from interpkit.secure.runtime.session import Outcome, Session, connect
-from interpkit.secure.serving.client import Client
 from interpkit.secure.shares import Share, combine, split
 from interpkit.secure.spec import Spec
 from interpkit.secure.weights import Weights
+
+if TYPE_CHECKING:
+    from interpkit.secure.runtime.local import run
+    from interpkit.secure.runtime.schedule import Cost, cost
+    from interpkit.secure.runtime.session import Outcome, Session, connect
+    from interpkit.secure.serving.client import Client
 
 __all__ = [
     "Client",
@@ -55,3 +60,25 @@ __all__ = [
     "trace",
     "value_and_grad",
 ]
+
+# These bring in TLS and certificates, which are slow to import, and which Shares do not need.
+_LATE = {
+    "run": "runtime.local",
+    **dict.fromkeys(["Cost", "cost"], "runtime.schedule"),
+    **dict.fromkeys(["Outcome", "Session", "connect"], "runtime.session"),
+    "Client": "serving.client",
+}
+
+if not TYPE_CHECKING:  # or a checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name in ("net", "nn", "serving", "training"):
+            return import_module(f"{__name__}.{name}")
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_LATE[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATE})

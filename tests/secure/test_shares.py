@@ -144,3 +144,15 @@ def test_errors(call, error, message):
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['cryptography'] = None; import interpkit.secure"
     assert 'pip install ".[secure]"' in run_python(code).stderr
+
+
+def test_shares_import_no_networking_and_the_rest_comes_when_named():
+    code = """
+import sys
+from interpkit import secure
+secure.combine(*secure.split([1]))
+print({"ssl", "cryptography.x509", "interpkit.secure.nn"} & sys.modules.keys())
+print(secure.serving.BusyError.__name__, hasattr(secure, "ran"))
+print(all(getattr(secure, name) and name in dir(secure) for name in secure.__all__))
+"""
+    assert run_python(code).stdout.split() == ["set()", "BusyError", "False", "True"]
