@@ -69,6 +69,7 @@ setup(
             "cpow": True,
             "boundscheck": DEBUG,
             "auto_pickle": False,
+            "freethreading_compatible": True,
         },
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},

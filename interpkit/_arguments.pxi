@@ -99,16 +99,6 @@ cdef int element_of(cnp.ndarray array, str argument) except -1:
     )
 
 
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int ndim, cnp.npy_intp* shape, void* stolen_dtype, int fortran)
-    void Py_INCREF(void*)
-
-
-cdef inline cnp.ndarray empty_like(cnp.ndarray like, int ndim, cnp.npy_intp* shape):
-    Py_INCREF(<void*>cnp.PyArray_DESCR(like))
-    return PyArray_Empty(ndim, shape, <void*>cnp.PyArray_DESCR(like), 0)
-
-
 cdef inline bint has_shape(cnp.ndarray array, int ndim, const cnp.npy_intp* shape) noexcept:
     return array.ndim == ndim and cnp.PyArray_CompareLists(array.shape, <cnp.npy_intp*>shape, ndim)
 

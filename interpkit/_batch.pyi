@@ -18,9 +18,7 @@ def draw_batch(
     lay_out: Callable[[tuple[int, ...]], Layout],
     size: tuple[int, int],
     white: float,
-    mean: NDArray[np.float32],
-    std: NDArray[np.float32],
-    fill: NDArray[np.float32],
+    levels: NDArray[np.float32],
     out: NDArray[np.float32] | None,
     threads: int | None,
 ) -> NDArray[np.float32]: ...

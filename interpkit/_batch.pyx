@@ -4,8 +4,6 @@ A unit of work is a band of one image. Its thread builds the tables, resizes the
 that stays in cache, and normalises it from there, so that the batch is written just once.
 """
 
-import math
-
 import numpy as np
 
 cimport cython
@@ -15,6 +13,7 @@ from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
+from interpkit._allocator cimport new_result
 from interpkit._core cimport Span, Step, chosen_kernels, extent, threads_for, threads_repaid
 from interpkit._kernels.pool cimport note_job, run_tasks
 from interpkit._kernels.types cimport *
@@ -31,7 +30,6 @@ cdef enum:
     LONE_GROUP = 32
     SHARED_GROUP = 1024
     TASKS_PER_THREAD = 8
-    HUGE_PAGE = 2 << 20
 
 cdef double VALUE_COST = 0.15  # nanoseconds to normalise and store one
 
@@ -58,7 +56,7 @@ cdef struct Batch:
     ptrdiff_t height, width
     ptrdiff_t bands, units, task_units
     Planes planes  # for the whole batch
-    const float* fill  # normalised
+    const float* fill
 
 
 cdef inline size_t in_lines(size_t size) noexcept nogil:
@@ -147,7 +145,7 @@ cdef void draw_margins(
     cdef float* row
     cdef float fill
     for c in range(batch.planes.channels):
-        fill = batch.fill[c]
+        fill = (batch.fill[c] / batch.planes.white - batch.planes.mean[c]) / batch.planes.std[c]
         for y in range(band * height // batch.bands, (band + 1) * height // batch.bands):
             row, left, right = image + (c * height + y) * width, width, width
             if item.top <= y < item.top + item.height:
@@ -211,7 +209,7 @@ cdef class Layout:
             source = source.astype(source.dtype.newbyteorder("="), "C")
         if self.step is not None:
             self.step.aim(&item.job, source)  # one axis of channels always has one stride
-            item.kernels, item.job.streams = self.step.kernels, True
+            item.kernels, item.job.cold = self.step.kernels, True
             return source
         if self.plan.steps:
             image = np.empty((self.height, self.width, source.shape[2]), source.dtype)
@@ -239,14 +237,6 @@ cdef bint can_write(cnp.ndarray target, list images):
         if low < image_high and image_low < high:
             return False
     return cnp.PyArray_ISCARRAY(target)
-
-
-cdef cnp.ndarray new_batch(tuple shape):
-    """Aligned, so that no store splits a cache line and a large batch faults only in huge pages."""
-    size = 4 * math.prod(shape)
-    unit = HUGE_PAGE if size >= 4 * HUGE_PAGE else 64
-    cdef cnp.ndarray memory = np.empty(size + 2 * unit, np.uint8)
-    return np.ndarray(shape, np.float32, memory, -<object><uintptr_t>memory.data % unit)
 
 
 cdef run_job(Batch* batch, Py_ssize_t count, double cost, int threads):
@@ -288,28 +278,25 @@ cdef draw_group(Batch* batch, list images, dict layouts, int threads):
     run_job(batch, count, cost, threads)
 
 
-def draw_batch(
-    list images, lay_out, size, float white, cnp.ndarray mean, cnp.ndarray std,
-    cnp.ndarray fill, out, threads,
-):
-    """`images` are HWC, with one dtype and C. `mean`, `std` and `fill` are C float32 values.
+def draw_batch(list images, lay_out, size, float white, cnp.ndarray levels, out, threads):
+    """`images` are HWC, with one dtype and C. `levels` has C float32 means, stds and fills.
 
     `lay_out` gives the Layout of a shape.
     """
     cdef Batch batch
-    cdef Py_ssize_t count = len(images), channels = len(mean)
+    cdef Py_ssize_t count = len(images), channels = levels.shape[1]
     cdef int most = thread_count(threads)
     batch.height, batch.width = size
     cdef cnp.npy_intp[4] shape = [count, channels, batch.height, batch.width]
-    cdef cnp.ndarray target = None if out is None else checked_out(out, mean, 4, shape)
+    cdef cnp.ndarray target = None if out is None else checked_out(out, levels, 4, shape)
     if target is None or not can_write(target, images):
-        target = new_batch((count, channels, *size))
+        target = new_result(levels, 4, shape)
     batch.planes.element = <Element>element_of(images[0], "images")
     batch.planes.channels = channels
     batch.planes.target_row, batch.planes.target_plane = batch.width, batch.height * batch.width
     batch.planes.upcoming, batch.planes.upcoming_size = NULL, 0
-    batch.planes.white, batch.fill = white, <const float*>fill.data
-    batch.planes.mean, batch.planes.std = <const float*>mean.data, <const float*>std.data
+    batch.planes.white, batch.planes.mean = white, <const float*>levels.data
+    batch.planes.std, batch.fill = batch.planes.mean + channels, batch.planes.mean + 2 * channels
 
     cdef Py_ssize_t first = 0, group = SHARED_GROUP if threads_for(count, most) > 1 else LONE_GROUP
     cdef dict layouts = {}

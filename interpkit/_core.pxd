@@ -24,11 +24,12 @@ cdef class Step:
     cdef void reach(self, Span* spans) noexcept
     cdef Step piece(self, const Span* spans)
     cdef void estimate(self) noexcept
+    cdef double table_bound(self) noexcept
     cdef prepare(self)
     cdef bint takes(self, cnp.ndarray target, cnp.ndarray source) noexcept
     cdef bint aim(self, Job* job, cnp.ndarray source) noexcept
     cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads)
-    cdef share_out(self, Job* job, ptrdiff_t planes, int threads)
+    cdef share_out(self, Job* job, ptrdiff_t planes, double cost, int threads)
 
 
 cdef Py_ssize_t isa_number() noexcept

@@ -9,9 +9,9 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport ceil
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uintptr_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from interpkit._allocator cimport aligned_size, allocate_aligned, release_aligned
 from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_warm, note_job, now, run_tasks
 from interpkit._kernels.types cimport *
 from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, identity_taps
@@ -25,6 +25,7 @@ cdef extern from "threads.h" nogil:
     bint has_neon()
     long last_cache_size()
     void touch(const uint8_t*)
+    void* atomic_swap(void*, void*)
 
 
 # Estimated nanoseconds of work that repay one more thread, in a lone call or in a run of them.
@@ -33,8 +34,9 @@ cdef double GIL_COST = 500  # shorter jobs take less time than getting the GIL b
 
 cdef double MAX_RING_PIXELS = 1 << 14
 
-# Jobs that move more than this come from memory, where prefetching gains more than it costs.
-cdef double STREAM_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
+# Jobs that move more than this come from memory, where prefetching gains more than it costs,
+# and their results would not stay in cache.
+cdef double COLD_BYTES = 0.7 * min(max(last_cache_size(), 8 << 20), 32 << 20)
 # Smaller ones may be in memory too, if their source was written long ago. A load tells.
 cdef double PROBE_BYTES = 1 << 17, MISS_SECONDS = 100e-9
 
@@ -142,32 +144,25 @@ cdef bint is_sparse(const Stage* stage, int size) noexcept:
     )
 
 
-cdef struct Scratch:
-    void* memory
-    size_t size
-
-
 # Freeing it after each call makes malloc shrink the heap, and the next output fault in anew.
-cdef Scratch kept = Scratch(NULL, 0)
+cdef void* kept = NULL
 cdef size_t MAX_KEPT = 4 << 20
 
 
-cdef Scratch borrow_scratch(size_t size) except *:
-    cdef Scratch scratch = kept
-    if size <= kept.size:
-        kept.memory, kept.size = NULL, 0
-        return scratch
-    scratch = Scratch(malloc(size), size)
-    if scratch.memory == NULL:
+cdef void* borrow_scratch(size_t size) except NULL:
+    cdef void* scratch = atomic_swap(&kept, NULL)
+    if scratch == NULL or aligned_size(scratch) < size:
+        release_aligned(NULL, scratch, 0)
+        scratch = allocate_aligned(NULL, size)
+    if scratch == NULL:
         raise MemoryError("no working memory for this resize")
     return scratch
 
 
-cdef void return_scratch(Scratch scratch) noexcept:
-    global kept
-    if kept.size < scratch.size <= MAX_KEPT:
-        kept, scratch = scratch, kept
-    free(scratch.memory)
+cdef void return_scratch(void* scratch) noexcept:
+    if aligned_size(scratch) <= MAX_KEPT:
+        scratch = atomic_swap(&kept, scratch)
+    release_aligned(NULL, scratch, 0)
 
 
 cdef double threads_repaid(double cost) noexcept:
@@ -223,6 +218,19 @@ cdef bint one_stride(cnp.ndarray array, int first, ptrdiff_t* stride) noexcept:
                 return False
             length *= array.shape[d]
     return True
+
+
+cdef ptrdiff_t take_rows(Job* job) noexcept:
+    """With no taps between rows, the longest run of planes serves as rows. Say how many."""
+    cdef int d, longest = 0
+    if job.dims == 0:
+        return 1
+    for d in range(job.dims):
+        longest = d if job.shape[d] >= job.shape[longest] else longest
+    job.source_height = job.height = job.shape[longest]
+    job.source_row, job.target_row = job.source_step[longest], job.target_step[longest]
+    job.shape[longest] = 1
+    return job.height
 
 
 cdef bint misses_cache(const Job* job) noexcept:
@@ -296,8 +304,9 @@ cdef class Step:
         elif order == CHEAPEST:
             # Going across first overlaps the reading of the source with more of the work.
             # It also keeps the ring small when both axes shrink steeply.
+            converts = read_size(stage) != size_of(stage.source) and not fits_double(stage.source)
             stage.across_first = cycles(stage, True) <= 1.5 * cycles(stage, False) or (
-                <double>stage.x.width * stage.y.width > MAX_RING_PIXELS
+                <double>stage.x.width * stage.y.width > MAX_RING_PIXELS * (1 if converts else 64)
             )
         else:
             stage.across_first = order == ACROSS_FIRST
@@ -344,6 +353,12 @@ cdef class Step:
         self.cost = self.cost / (128 if stage.arithmetic else 512) + self.traffic / 110
         self.kernels = sparse_kernels if is_sparse(stage, read_size(stage)) else kernels
 
+    cdef double table_bound(self) noexcept:
+        """About how many bytes `prepare` would take for the pass across."""
+        cdef const Stage* stage = &self.stage
+        cdef double lanes = stage.channels if stage.channels * read_size(stage) < 64 else 1
+        return stage.has_across * lanes * stage.x.new * (stage.x.width + 1) * lane_size(stage) * 2
+
     cdef prepare(self):
         self.estimate()
         if not self.kernels.prepare(&self.stage):
@@ -372,6 +387,8 @@ cdef class Step:
         if stage.x.old > 1:
             job.source_pixel = source.strides[self.x_dim]
         job.source_row = source.strides[self.y_dim] if self.y_dim >= 0 else 0
+        job.source_height, job.height = stage.y.old, stage.y.new
+        job.source_swapped = not cnp.PyArray_ISNOTSWAPPED(source)
         return True
 
     cdef run(self, cnp.ndarray source, cnp.ndarray target, int threads):
@@ -384,7 +401,7 @@ cdef class Step:
         job.target_row = target.strides[self.y_dim] if self.y_dim >= 0 else 0
         for d in range(self.x_dim):
             length = source.shape[d]
-            if d == self.y_dim or length == 1:
+            if d == self.y_dim and self.y is not None or length == 1:
                 continue
             planes *= length
             if (
@@ -397,32 +414,36 @@ cdef class Step:
                 n += 1
             job.source_step[n - 1], job.target_step[n - 1] = source.strides[d], target.strides[d]
         job.dims = n
-        job.streams = planes * self.traffic > STREAM_BYTES or (
-            planes * self.traffic > PROBE_BYTES and misses_cache(&job)
-        )
-        self.share_out(&job, planes, threads)
+        if self.y is None:
+            planes //= take_rows(&job)
+        job.target_swapped = not cnp.PyArray_ISNOTSWAPPED(target)
+        if self.stage.arithmetic == COPY and job.source_swapped and job.target_swapped:
+            job.source_swapped = job.target_swapped = False
+        cdef double count = <double>planes * job.height / self.stage.y.new  # of the stage's planes
+        job.spills = count * self.traffic > COLD_BYTES
+        job.cold = job.spills or count * self.traffic > PROBE_BYTES and misses_cache(&job)
+        self.share_out(&job, planes, count * self.cost, threads)
 
-    cdef share_out(self, Job* job, ptrdiff_t planes, int threads):
+    cdef share_out(self, Job* job, ptrdiff_t planes, double cost, int threads):
         cdef const Stage* stage = &self.stage
         cdef Crew crew
-        cdef double worth = self.cost * planes / JOIN_COST
+        cdef double worth = cost / JOIN_COST
         cdef bint alone = threads == 1 or worth < 2
         if alone:
             threads = 1
         else:
-            worth = threads_repaid(self.cost * planes)
+            worth = threads_repaid(cost)
             threads = threads_for(worth, threads)
         # Several tasks per thread even out a late start, but each band primes its own ring.
         crew.tasks = 1 if threads == 1 else threads * (4 if worth > 16 * threads else 1)
-        job.bands = min((crew.tasks + planes - 1) // planes, (stage.y.new + 3) // 4)
+        job.bands = min((crew.tasks + planes - 1) // planes, (job.height + 3) // 4)
         crew.kernels, crew.job = self.kernels, job
         crew.units = planes * job.bands * stage.strip_count
         crew.tasks = min(crew.tasks, crew.units)
         threads = min(threads, crew.tasks)
         crew.scratch_size = self.kernels.scratch_size(job)
-        cdef Scratch scratch = borrow_scratch(threads * crew.scratch_size + 63)
-        crew.scratch = <uint8_t*>((<uintptr_t>scratch.memory + 63) & ~<uintptr_t>63)
-        if self.cost * planes < GIL_COST:
+        crew.scratch = <uint8_t*>borrow_scratch(threads * crew.scratch_size)
+        if cost < GIL_COST:
             run_task(&crew, 0, 0)
         else:
             with nogil:
@@ -431,4 +452,4 @@ cdef class Step:
             note_job()
         if stage.arithmetic == RING:  # working memory outlives the call, and shares must not
             memset(crew.scratch, 0, threads * crew.scratch_size)
-        return_scratch(scratch)
+        return_scratch(crew.scratch)

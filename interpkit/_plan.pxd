@@ -10,10 +10,15 @@ cdef class Plan:
     cdef tuple fills  # (dim, low, high, value), for outputs that have no taps
     cdef int ndim
     cdef int channel_dim  # the alpha axis, if it must be moved last; else -1
+    cdef int cut_dim
+    cdef Py_ssize_t cut_length  # of each piece along it, or 0 to run whole
     cdef size_t size
 
     cdef Plan piece(self, Span* spans)
     cdef int place_of(self, int dim) noexcept
+    cdef tuple result_shape(self)
+    cdef Plan bounded(self)
+    cdef run_in_pieces(self, cnp.ndarray source, cnp.ndarray target, int threads)
     cdef Plan prepared(self)
     cdef run(self, cnp.ndarray source, cnp.ndarray target, bint fresh, int threads)
 

@@ -1,5 +1,7 @@
 """A recipe on any axes of an array, as a chain of two-axis steps."""
 
+import math
+
 import numpy as np
 
 cimport cython
@@ -10,6 +12,14 @@ from interpkit._kernels.types cimport *
 from interpkit._taps cimport Taps
 
 cnp.import_array()
+
+cdef enum:
+    MAX_TABLES = 256 << 20
+    MAX_BETWEEN = 16 << 20
+    PIECE_BYTES = 4 << 20
+    MIN_PIECE = 16
+    MANY_PLANES = 64
+    TINY_PLANE = 200  # values
 
 
 @cython.final
@@ -47,11 +57,56 @@ cdef class Plan:
             return self.ndim - 1
         return dim - (0 <= self.channel_dim < dim)
 
+    cdef tuple result_shape(self):
+        cdef tuple shape = (<Step>self.steps[len(self.steps) - 1]).shape
+        return tuple([shape[self.place_of(d)] for d in range(self.ndim)])
+
+    cdef Plan bounded(self):
+        """Prepared; or set to run in pieces, if tables or arrays between steps would be large."""
+        cdef double between = 0, tables = 0, size, pieces
+        cdef Py_ssize_t i
+        cdef Step step
+        for i in range(len(self.steps)):
+            step = self.steps[i]
+            if i < len(self.steps) - 1:
+                between = max(between, math.prod(step.shape) * size_of(step.stage.target))
+            size = step.table_bound()
+            if size > max(tables, <double>MAX_TABLES):
+                tables, self.cut_dim = size, step.x_dim
+        if not tables and between <= MAX_BETWEEN:
+            return self.prepared()
+        shape, pieces = self.result_shape(), max(tables, between) / PIECE_BYTES
+        if tables:
+            self.cut_dim += 0 <= self.channel_dim <= self.cut_dim
+        else:  # the outermost axis that is long enough, as pieces overlap along a resized one
+            self.cut_dim = np.argmax([
+                0 if d == self.channel_dim else min(shape[d] / MIN_PIECE, pieces / 2)
+                for d in range(self.ndim)
+            ])
+        self.cut_length = max(int(shape[self.cut_dim] / pieces), MIN_PIECE)
+        return self.prepared()
+
+    cdef run_in_pieces(self, cnp.ndarray source, cnp.ndarray target, int threads):
+        cdef Span spans[MAX_DIMS]
+        cdef Plan piece
+        cdef int d
+        if np.may_share_memory(source, target):
+            source = source.copy()
+        for low in range(0, target.shape[self.cut_dim], self.cut_length):
+            part = target[(slice(None),) * self.cut_dim + (slice(low, low + self.cut_length),)]
+            for d in range(self.ndim):
+                spans[d] = Span(0, part.shape[d])
+            spans[self.cut_dim] = Span(low, low + part.shape[self.cut_dim])
+            piece = self.piece(spans).prepared()
+            window = tuple([slice(spans[d].low, spans[d].high) for d in range(self.ndim)])
+            piece.run(source[window], part, False, threads)
+
     cdef Plan prepared(self):
         cdef Step step
         cdef Taps taps
         for step in self.steps:
-            step.prepare()
+            if not self.cut_length:
+                step.prepare()
             self.size += step.stage.table_size
             for taps in step.x, step.y:
                 self.size += 0 if taps is None else taps.size()
@@ -62,8 +117,10 @@ cdef class Plan:
         cdef Step step
         cdef cnp.ndarray result
         cdef Py_ssize_t i, last = len(self.steps) - 1
-        if not (cnp.PyArray_ISALIGNED(source) and cnp.PyArray_ISNOTSWAPPED(source)):
-            source = source.astype(source.dtype.newbyteorder("="))
+        if self.cut_length:
+            return self.run_in_pieces(source, target, threads)
+        if not cnp.PyArray_ISALIGNED(source):
+            source = source.copy()
         if self.channel_dim >= 0:
             source, fresh = np.moveaxis(source, self.channel_dim, -1), False
             target = np.moveaxis(target, self.channel_dim, -1)
@@ -72,7 +129,7 @@ cdef class Plan:
             step = self.steps[i]
             if i < last:
                 result = np.empty(step.shape, f"u{size_of(step.stage.target)}")
-            elif cnp.PyArray_ISNOTSWAPPED(target) and (fresh or step.takes(target, source)):
+            elif fresh or step.takes(target, source):
                 result = target
             else:
                 result = np.empty(step.shape, target.dtype.newbyteorder("="))
@@ -113,8 +170,28 @@ def growth(list group):
     return np.prod([<double>(<Taps>taps).table.new / (<Taps>taps).table.old for _, taps in group])
 
 
+cdef bint sums_alike(Arithmetic arithmetic, Element element) noexcept:
+    """Whether two steps of one axis give the bits of one step of both."""
+    return arithmetic in (COPY, DOUBLE, RING) or arithmetic == SINGLE and element != U8
+
+
+cdef bint has_tiny_planes(list shape, list axes):
+    """Whether starting on each plane would cost more than resizing it."""
+    cdef Py_ssize_t planes = 1, old = 1, new
+    cdef int d
+    for d in range(len(shape)):
+        if d < <int>axes[0][0]:
+            planes *= <Py_ssize_t>shape[d]
+        else:
+            old *= <Py_ssize_t>shape[d]
+    new = old
+    for _, taps in axes:
+        new = new // (<Taps>taps).table.old * (<Taps>taps).table.new
+    return planes >= MANY_PLANES and max(old, new) <= TINY_PLANE
+
+
 cdef Plan make_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
-    return outline_plan(recipe, shape, dims, element, alpha_dim).prepared()
+    return outline_plan(recipe, shape, dims, element, alpha_dim).bounded()
 
 
 cdef Plan outline_plan(Recipe recipe, list shape, list dims, Element element, int alpha_dim):
@@ -146,6 +223,13 @@ cdef Plan outline_plan(Recipe recipe, list shape, list dims, Element element, in
     groups = [axes[max(i - 2, 0):i] for i in range(len(axes), 0, -2)]
     if len(groups) > 1:
         groups.sort(key=growth)
+    elif len(axes) == 2 and not alpha and sums_alike(arithmetic, element):
+        if has_tiny_planes(shape, axes):  # with one axis at a time, planes serve as rows
+            step = Step.__new__(Step)
+            step.stage.arithmetic, step.stage.source = arithmetic, element
+            step.set_axes(list(shape), axes)
+            step.choose_order(recipe.order)
+            groups = [axes[1:], axes[:1]] if step.stage.across_first else [axes[:1], axes[1:]]
     for i in range(len(groups)):
         step = Step.__new__(Step)
         step.stage.arithmetic = arithmetic

@@ -1,6 +1,8 @@
 """`preprocess`: checks its arguments, and lays out each shape once."""
 
+import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -73,14 +75,14 @@ def preprocess(
     white = _white_level(dtype)
     means = _per_channel(0 if mean is None else mean, "mean", channels)
     stds = _per_channel(1 if std is None else std, "std", channels)
-    if not (np.isfinite(means).all() and np.isfinite(stds).all() and stds.all()):
+    if not (math.isfinite(sum(means + stds)) and all(stds)):
         raise ValueError(f"mean and std must be finite, and std not 0; got {mean!r} and {std!r}")
-    if dtype.kind != "f" and np.abs(means).max() > 1 and np.abs(stds).max() > 1:
+    if dtype.kind != "f" and max(map(abs, means)) > 1 and max(map(abs, stds)) > 1:
         raise ValueError(
             f"mean={mean!r} and std={std!r} must be on the 0..1 scale for {dtype} images; "
             f"divide both by {white}"
         )
-    fills: NDArray[Any] = (checked_fill(fill, dtype, channels) / np.float32(white) - means) / stds
+    levels = np.array([means, stds, checked_fill(fill, dtype, channels)], np.float32)
 
     def lay_out(shape: tuple[int, ...]) -> Layout:
         height, width, top, left = canvas.place(shape[0], shape[1])
@@ -89,7 +91,7 @@ def preprocess(
         )
         return Layout(resize, arrays[0], canvas.size, top, left)
 
-    return draw_batch(arrays, lay_out, canvas.size, white, means, stds, fills, out, threads)
+    return draw_batch(arrays, lay_out, canvas.size, white, levels, out, threads)
 
 
 def _checked_images(images: Iterable[ArrayLike]) -> list[NDArray[Any]]:
@@ -135,10 +137,16 @@ def _white_level(dtype: np.dtype[Any]) -> int:
             f"images have dtype {dtype}, which has no usual white level to divide by; "
             "convert them to uint8, uint16 or a float type"
         )
-    return int(np.iinfo(dtype).max)
+    return _limits(dtype)[1]
 
 
-def _per_channel(given: ArrayLike, argument: str, channels: int) -> NDArray[np.float32]:
+@cache
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _per_channel(given: ArrayLike, argument: str, channels: int) -> list[float]:
+    """As a list, since NumPy's calls on so few values would cost more than a small resize."""
     values = np.asarray(given)
     if values.dtype.kind not in "iuf":
         raise TypeError(f"{argument} takes numbers, not {given!r}")
@@ -146,15 +154,16 @@ def _per_channel(given: ArrayLike, argument: str, channels: int) -> NDArray[np.f
         raise ValueError(
             f"{argument}={given!r} needs 1 value, or one for each of {channels} channels"
         )
-    return np.full(channels, values.ravel(), np.float32)
+    singles: list[float] = values.astype(np.float32).ravel().tolist()
+    return singles * (channels // values.size)
 
 
-def checked_fill(fill: ArrayLike, dtype: np.dtype[Any], channels: int) -> NDArray[np.float32]:
+def checked_fill(fill: ArrayLike, dtype: np.dtype[Any], channels: int) -> list[float]:
     """One pixel that an image of `dtype` can hold."""
     values = _per_channel(fill, "fill", channels)
     if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        if not ((values == values.round()) & (low <= values) & (values <= high)).all():
+        low, high = _limits(dtype)
+        if not all(value.is_integer() and low <= value <= high for value in values):
             raise ValueError(
                 f"fill={fill!r} must be a {dtype} pixel: whole numbers from {low} to {high}"
             )

@@ -9,6 +9,7 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcpy
 
+from interpkit._allocator cimport new_result
 from interpkit._core cimport isa_number
 from interpkit._kernels.types cimport *
 from interpkit._plan cimport Plan, outline_plan
@@ -18,14 +19,13 @@ from interpkit.conventions._base cimport Axis, Convention, Request, real_arithme
 from interpkit import conventions
 
 include "_arguments.pxi"
+include "_cache.pxi"
 
 cnp.import_array()
 
 cdef enum:
     MAX_SOURCE_SIDE = 0x7FFFFFFF
     MAX_RESULT_SIDE = 1 << 28
-    CACHE_PLANS = 64
-    CACHE_BYTES = 32 << 20
 
 cdef double MAX_RESULT_BYTES = 2.0 ** 38
 
@@ -45,8 +45,6 @@ cdef dict ARITHMETIC_NAMES = {
     FLOAT_DOWN: "float-down", BLOCK_MEAN: "block-mean", BLOCK_SHIFT: "block-shift",
 }
 cdef tuple IMAGE_AXES = (0, 1)
-cdef dict cache = {}  # oldest first
-cdef size_t cached_bytes = 0
 
 
 @cython.final
@@ -261,7 +259,6 @@ cdef class Resize:
         )
 
     cdef Plan plan(self, Element element, bint backward):
-        global cached_bytes
         cdef Py_ssize_t[4 + 5 * MAX_DIMS] words
         cdef Request* request = &self.request
         cdef size_t axes_size = request.count * sizeof(Axis)
@@ -274,12 +271,8 @@ cdef class Resize:
         key = PyBytes_FromStringAndSize(<char*>words, size), self.method, self.convention
         cdef Plan plan = cache.get(key)
         if plan is None:
-            plan = self.new_outline(element, backward).prepared()
-            if plan.size <= CACHE_BYTES and key not in cache:
-                cache[key] = plan
-                cached_bytes += plan.size
-                while len(cache) > CACHE_PLANS or cached_bytes > CACHE_BYTES:
-                    cached_bytes -= (<Plan>cache.pop(next(iter(cache)))).size
+            plan = self.new_outline(element, backward).bounded()
+            remember(key, plan)
         return plan
 
     cdef apply(self, cnp.ndarray source, Element element, out, bint backward):
@@ -295,7 +288,7 @@ cdef class Resize:
                     f"size {self.output_shape} would take {size / 2**30:.0f} GiB; "
                     f"the limit is {MAX_RESULT_BYTES / 2**30:.0f} GiB"
                 )
-            target = empty_like(source, self.ndim, shape)
+            target = new_result(source, self.ndim, shape)
         else:
             target = checked_out(out, source, self.ndim, shape)
         self.plan(element, backward).run(source, target, out is None, self.threads)
@@ -345,8 +338,3 @@ def resize_array(
     memcpy(resize.source_shape, source.shape, source.ndim * sizeof(cnp.npy_intp))
     resize.parse(size, scale, method, convention, axes, antialias, align_corners, alpha, threads)
     return resize.apply(source, element, out, False)
-
-
-def cache_usage():
-    """How many plans the cache holds, and their bytes."""
-    return len(cache), cached_bytes

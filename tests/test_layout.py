@@ -12,14 +12,15 @@ SOURCES = (".py", ".pyi", ".pyx", ".pxd", ".pxi")
 
 # Each part, and the others that it may import. A module belongs to the longest name that it starts
 # with, so "" is the plain API, and "secure" is the files that lie directly in that folder.
-PLAIN = {"", "conventions", "_core", "_taps", "_kernels"}
+PLAIN = {"", "conventions", "_core", "_allocator", "_taps", "_kernels"}
 SECURE = PLAIN | {"secure"}
 NET = {"secure.net", "secure.net.network"}
 RUNNING = SECURE | NET | {"secure.graph", "secure.runtime"}
 ALLOWED = {
     "_kernels": set(),
     "_taps": {"_kernels"},
-    "_core": {"_taps", "_kernels"},
+    "_allocator": set(),
+    "_core": {"_allocator", "_taps", "_kernels"},
     "conventions": {"_taps", "_kernels"},
     "": PLAIN,
     "cv_compat": PLAIN,

@@ -28,6 +28,14 @@ def test_guard_pages(isa, at_end, shape, count, size, dtype, recipe, each_row, f
         assert_same(resizer.backward(out, source), resizer.backward(expected))
 
 
+@pytest.mark.parametrize("at_end", [False, True])
+@given(sizes, st.integers(1, 5), dtypes, st.lists(st.sampled_from([1, -1, 2, -3]), min_size=2))
+def test_guard_pages_around_views(isa, at_end, shape, count, dtype, steps):
+    view = guarded(noise((*shape, count), dtype), at_end, True)[:, :: steps[0], :: steps[1]]
+    resizer = ik.Resizer(view.shape, (7, 33), axes=(0, 1))
+    assert_same(resizer(view), resizer(view.copy()))
+
+
 @given(st.integers(1, 9), sizes, sizes, dtypes, recipes, st.booleans())
 def test_guard_pages_around_planes(isa, planes, shape, size, dtype, recipe, each_plane):
     batch = noise((planes, *shape), dtype)

@@ -92,6 +92,27 @@ def test_transposed_and_broadcast_batches(recipe, order):
         assert_same(ik.resize(view, **options), ik.resize(view.copy(), **options))
 
 
+@given(st.tuples(*[st.integers(1, 9)] * 4), st.sampled_from([1, 1, 2]), dtypes, recipes)
+def test_many_tiny_planes_are_each_resized_as_alone(isa, sides, count, dtype, recipe):
+    batch = noise((3, 23, *sides[:2], count), dtype)
+    together = ik.Resizer(batch.shape, sides[2:], axes=(2, 3), **recipe)
+    apart = ik.Resizer(batch.shape[1:], sides[2:], axes=(1, 2), **recipe)
+    result = together(batch)
+    assert_same(result, np.stack([apart(some) for some in batch]))
+    if dtype in FLOATS:
+        assert_same(together.backward(result), np.stack([apart.backward(some) for some in result]))
+
+
+@given(st.integers(66, 400), st.integers(66, 400), st.integers(1, 2), channels, dtypes, views)
+def test_steep_reductions_are_the_mean_in_any_layout(isa, height, width, side, count, dtype, view):
+    image = noise((height * side, width, min(count, 5)), dtype)
+    result = ik.resize(image, (side, 1), axes=(0, 1), method="area")
+    mean = image.reshape(side, 1, -1, image.shape[2]).mean(2, dtype=np.float64)
+    error = {"float16": 5e-4, "float32": 1e-7, "float64": 1e-13}.get(dtype, 0.51)
+    np.testing.assert_allclose(result, mean, rtol=0, atol=error + 1e-13 * float(image.max()))
+    assert_same(ik.resize(view(image), (side, 1), axes=(0, 1), method="area").astype(dtype), result)
+
+
 def test_lists_and_subclasses(tmp_path):
     image = noise((5, 6), "int64")
     mapped = np.memmap(tmp_path / "image", image.dtype, "w+", shape=image.shape)

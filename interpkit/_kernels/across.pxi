@@ -20,9 +20,23 @@ cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
 
 
+cdef struct Record:
+    # A block's place in `Strip.records`, which its windows' offsets follow.
+    ptrdiff_t target  # in bytes
+    ptrdiff_t indices, weights  # in `Strip.vectors`, where blocks share what they have alike
+    ptrdiff_t padded
+
+
 cdef inline ptrdiff_t record_size(int windows) noexcept nogil:
-    """A block's entries in `Strip.offsets`."""
-    return windows * PARTS + 2
+    return sizeof(Record) + windows * PARTS * sizeof(ptrdiff_t)
+
+
+cdef inline Record* record_at(const Strip* strip, ptrdiff_t block, int windows) noexcept nogil:
+    return <Record*>(strip.records + block * record_size(windows))
+
+
+cdef inline ptrdiff_t* offsets_of(const Record* record) noexcept nogil:
+    return <ptrdiff_t*>(record + 1)
 
 
 cdef struct Across:
@@ -36,6 +50,7 @@ cdef struct Across:
     # If set, each two rows are the taps of an output row, with these weights, and go
     # there without passing through memory. `targets` lists the output row for both.
     const int64_t* blend
+    bint spills  # whole, aligned vectors go to the target past the caches
 
 
 cdef struct Form:
@@ -157,7 +172,7 @@ cdef inline void sum_groups(vec* sums, const Block* b, Form f) noexcept nogil:
 
 
 cdef inline void put_sums(
-    uint8_t* target, vec sums, const Pass* step, ptrdiff_t partial, Form f
+    uint8_t* target, vec sums, const Pass* step, ptrdiff_t partial, bint spills, Form f
 ) noexcept nogil:
     if f.loop == LOOP_DOT and f.writes == U8:
         put_integers(target, shr_i32(add_32(sums, half_unit(step.shift)), step.shift), U8, partial)
@@ -165,12 +180,14 @@ cdef inline void put_sums(
         put(target, to_f32(sums), VECTOR, partial)
     elif f.loop == LOOP_REAL and f.writes == U8:
         put_integers(target, round_f32(sums), step.writes, partial)
+    elif f.loop == LOOP_COPY and spills:
+        stream(target, sums)
     else:
         put(target, sums, VECTOR, partial)
 
 
 cdef inline void put_blends(
-    uint8_t** targets, ptrdiff_t at, vec* sums, const vec* weights, Form f
+    uint8_t** targets, ptrdiff_t at, vec* sums, const vec* weights, bint spills, Form f
 ) noexcept nogil:
     cdef Element lane = f.reads if size_of(f.reads) == 8 else F32
     cdef int r
@@ -179,6 +196,9 @@ cdef inline void put_blends(
     if f.loop == LOOP_PAIR:
         sums[0] = order_2(pack_u8(round_2_i16(sums[0]), round_2_i16(sums[2])))
         store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+    elif f.reads == lane and spills:
+        stream(targets[0] + at, sums[0])
+        stream(targets[2] + at, sums[2])
     elif f.reads == lane:
         store(targets[0] + at, sums[0])
         store(targets[2] + at, sums[2])
@@ -195,9 +215,12 @@ cdef inline Form unpadded(Form f) noexcept nogil:
 cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
     cdef const Strip* strip = call.strip
     cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
-    cdef ptrdiff_t entry = (f.windows * f.picks + step.words) * VECTOR, row = 0, at
+    cdef const uint8_t* vectors = strip.vectors
+    cdef ptrdiff_t row = 0, at
     cdef ptrdiff_t partial = strip.partial if f.partial else 0
-    cdef const ptrdiff_t* end = strip.offsets + strip.blocks * record_size(f.windows)
+    cdef const Record* end = record_at(strip, strip.blocks, f.windows)
+    cdef const Record* record
+    cdef bint spills = CAN_STREAM and call.spills
     cdef const uint8_t** upcoming
     cdef uint8_t* targets[ROWS]
     cdef vec sums[ROWS * MAX_DIGITS]
@@ -210,9 +233,10 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
             b.rows[r], targets[r] = call.sources[row + r], call.targets[row + r]
             weights[r] = splat_64(call.blend[row + r]) if f.blends else zero()
         upcoming = call.upcoming + row if call.upcoming else NULL
-        b.offsets, b.indices = strip.offsets, strip.vectors
-        while b.offsets < end:
-            b.weights = b.indices + f.windows * f.picks * VECTOR
+        record = record_at(strip, 0, f.windows)
+        while record < end:
+            b.offsets = offsets_of(record)
+            b.indices, b.weights = vectors + record.indices, vectors + record.weights
             if upcoming:
                 for w in range(f.windows):
                     for r in range(ROWS if WINDOW >= 64 or w % 2 == 0 else 0):
@@ -221,18 +245,17 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
                 gather(sums, &b, 0, f)
             elif f.loop == LOOP_PAIR:
                 sum_pair(sums, &b, f)
-            elif f.reads == F32 and not FREE_MASKS and not b.offsets[f.windows * PARTS + 1]:
+            elif f.reads == F32 and not FREE_MASKS and not record.padded:
                 sum_groups(sums, &b, unpadded(f))
             else:
                 sum_groups(sums, &b, f)
-            at = b.offsets[f.windows * PARTS]
+            at = record.target
             if f.blends:
-                put_blends(targets, at, sums, weights, f)
+                put_blends(targets, at, sums, weights, spills, f)
             else:
                 for r in range(ROWS):
-                    put_sums(targets[r] + at, sums[r], &step, partial, f)
-            b.offsets += record_size(f.windows)
-            b.indices += entry
+                    put_sums(targets[r] + at, sums[r], &step, partial, spills, f)
+            record = <const Record*>(b.offsets + f.windows * PARTS)
         row += ROWS
 
 

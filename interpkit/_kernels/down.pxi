@@ -15,12 +15,14 @@ cdef struct Down:
     ptrdiff_t target_stride
     ptrdiff_t length  # elements in a run
     ptrdiff_t target_ahead  # how far beyond each store to prefetch, or 0
+    bint spills  # whole, aligned vectors go to the target past the caches
 
 
 cdef struct Runs:
     # The taps of one output.
     const uint8_t* base
     ptrdiff_t stride, mask, first, count, target_ahead
+    bint spills
     const uint8_t* weights
     const uint8_t* held_runs[HELD]
     vec held_weights[HELD]
@@ -50,10 +52,23 @@ cdef inline vec take_reals(const uint8_t* p, Element reads, ptrdiff_t partial) n
     return take(p, partial)
 
 
-cdef inline int down_lanes(int loop, Element reads) noexcept nogil:
+cdef inline vec take_doubles(const uint8_t* p, Element reads, ptrdiff_t partial) noexcept nogil:
+    if partial:
+        return widen_f32(take_reals(p, reads, partial))
+    if reads == F32:
+        return widen_f32(load_half(p))
+    cdef vec v = load_quarter(p)
+    return widen_f32(to_f32(widen_u16(v) if reads == U16 else widen_i16(v)))
+
+
+cdef inline Element summed_as(Element reads, Element writes) noexcept nogil:
+    return F64 if writes == F64 else reads
+
+
+cdef inline int down_lanes(int loop, Element writes) noexcept nogil:
     if loop == LOOP_DOT:
         return VECTOR
-    return VECTOR // 2 if loop == LOOP_PAIR else VECTOR // 8 if size_of(reads) == 8 else LANES
+    return VECTOR // 2 if loop == LOOP_PAIR else VECTOR // 8 if size_of(writes) == 8 else LANES
 
 
 cdef inline void add_run(
@@ -61,18 +76,22 @@ cdef inline void add_run(
     int loop, Element reads, Element writes, int held, int vectors, ptrdiff_t partial,
 ) noexcept nogil:
     cdef const uint8_t* p
+    cdef Element lane = summed_as(reads, writes)
     cdef vec weight, term
     cdef int v
     if loop == LOOP_REAL_REVERSED:
         k = (held if held else runs.count) - 1 - k
     p = (runs.held_runs[k] if held else run_at(runs, k)) + x * size_of(reads)
-    weight = runs.held_weights[k] if held else weight_at(runs, k, reads)
+    weight = runs.held_weights[k] if held else weight_at(runs, k, lane)
     partial *= size_of(reads)
     for v in range(vectors):
-        term = take(p, partial) if loop < LOOP_REAL else take_reals(p, reads, partial)
+        if lane != reads:
+            term = take_doubles(p, reads, partial)
+        else:
+            term = take(p, partial) if loop < LOOP_REAL else take_reals(p, reads, partial)
         # uint8 results that match other libraries bit for bit need unfused sums.
-        sums[v] = weigh(sums[v], term, weight, first, loop, reads, U8 not in (reads, writes), False)
-        p += down_lanes(loop, reads) * size_of(reads)
+        sums[v] = weigh(sums[v], term, weight, first, loop, lane, U8 not in (reads, writes), False)
+        p += down_lanes(loop, writes) * size_of(reads)
 
 
 cdef inline void down_vectors(
@@ -92,11 +111,14 @@ cdef inline void down_vectors(
     target += x * size_of(writes)
     partial *= size_of(writes)
     if vectors == 4 and runs.target_ahead:
-        for v in range(size_of(writes) * down_lanes(loop, reads) * 4 // VECTOR):
+        for v in range(size_of(writes) * down_lanes(loop, writes) * 4 // VECTOR):
             prefetch(target + runs.target_ahead + v * VECTOR)
     if size_of(writes) >= 4:
         for v in range(vectors):
-            put(target + v * VECTOR, sums[v], VECTOR, partial)
+            if size_of(writes) == size_of(reads) and runs.spills:
+                stream(target + v * VECTOR, sums[v])
+            else:
+                put(target + v * VECTOR, sums[v], VECTOR, partial)
         return
     for v in range(vectors):
         if loop == LOOP_PAIR:
@@ -126,11 +148,11 @@ cdef inline void down_row(
     uint8_t* target, Runs* runs, const Pass* step, ptrdiff_t length,
     int loop, Element reads, Element writes, int held,
 ) noexcept nogil:
-    cdef ptrdiff_t lanes = down_lanes(loop, reads), x = 0
+    cdef ptrdiff_t lanes = down_lanes(loop, writes), x = 0
     cdef int k
     for k in range(held):
         runs.held_runs[k] = run_at(runs, k)
-        runs.held_weights[k] = weight_at(runs, k, reads)
+        runs.held_weights[k] = weight_at(runs, k, summed_as(reads, writes))
     if length < lanes:
         down_vectors(target, runs, step, 0, loop, reads, writes, held, 1, length)
         return
@@ -215,18 +237,22 @@ cdef inline void down_loop(
 ) noexcept nogil:
     cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
     cdef ptrdiff_t y, length = call.length, target_stride = call.target_stride
+    cdef ptrdiff_t empty = 0  # bytes of adjacent rows with no taps, to be cleared at once
     cdef const ptrdiff_t* first = call.first
     cdef uint8_t* target = call.target
     cdef Runs runs
     runs.base, runs.stride, runs.mask = call.base, call.stride, call.mask
-    runs.target_ahead = call.target_ahead
+    runs.target_ahead, runs.spills = call.target_ahead, CAN_STREAM and call.spills
     for y in range(call.y0, call.y1):
         runs.first, runs.count = first[y], step.count[y]
         runs.weights = step.weights + y * step.words * step.word_size
         if loop == LOOP_COPY:
             copy_run(target, run_at(&runs, 0), length * size_of(writes))
         elif runs.count == 0:
-            memset(target, 0, length * size_of(writes))
+            empty += length * size_of(writes)
+            if y + 1 == call.y1 or step.count[y + 1] or target_stride != length * size_of(writes):
+                memset(target + length * size_of(writes) - empty, 0, empty)
+                empty = 0
         elif loop == LOOP_DOT:
             dot_row(target, &runs, length, step.shift, digits)
         elif runs.count == 2:
@@ -242,6 +268,8 @@ cdef inline void down_real(const Down* call, Element reads) noexcept nogil:
     cdef Element writes = call.step.writes
     if writes == F32:
         down_loop(call, LOOP_REAL, reads, F32, 0)
+    elif writes == F64 and reads != U8:
+        down_loop(call, LOOP_REAL, reads, F64, 0)
     elif reads != F32:
         down_loop(call, LOOP_REAL, reads, reads, 0)
     elif writes == U8:

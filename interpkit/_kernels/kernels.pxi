@@ -11,7 +11,7 @@ from libc.stdint cimport (
     uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from interpkit._kernels.simd cimport *
 from interpkit._kernels.types cimport *
@@ -22,6 +22,7 @@ include "down.pxi"
 include "patches.pxi"
 include "edges.pxi"
 include "convert.pxi"
+include "layouts.pxi"
 include "alpha.pxi"
 include "tables.pxi"
 include "windows.pxi"

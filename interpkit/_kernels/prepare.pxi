@@ -41,7 +41,10 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
     else:
         stage.across.loop = stage.down.loop = LOOP_REAL
         middle = F32 if arithmetic == SINGLE else F64
-        if middle == F64 or stage.premultiply or not fits_single(stage.source):
+        if stage.premultiply or not (
+            fits_single(stage.source) if middle == F32
+            else fits_double(stage.source) and not stage.across_first
+        ):
             stage.reads = middle
         if middle == F64 or stage.unpremultiply or not fits_single(stage.target):
             stage.writes = middle
@@ -58,7 +61,9 @@ cdef void choose_loops(Stage* stage) noexcept nogil:
     # Neither test looks at the vector size, so every instruction set sums alike.
     stage.wide = arithmetic <= FIXED_EACH and (
         stage.whole_channels * size_of(stage.across.reads) >= 64
-        or stage.whole_width * stage.whole_channels < 8 and stage.x.width > 64
+        or stage.whole_width * stage.whole_channels < 8 and stage.x.width > (
+            1 << 14 if arithmetic == FIXED_EACH else 64
+        )
     )
 
 
@@ -89,6 +94,13 @@ cdef bint can_patch(const Stage* stage) noexcept nogil:
     )
 
 
+cdef bint is_hollow(const Table* y) noexcept nogil:
+    cdef ptrdiff_t i, empty = 0
+    for i in range(y.new if y.count else 0):
+        empty += y.count[i] == 0
+    return 4 * empty > 3 * y.new
+
+
 cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
     """Output pixels per strip, so that tables and the ring stay in cache."""
     cdef bint rings = stage.has_down and not (stage.blends or stage.patches)
@@ -96,7 +108,9 @@ cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
     cdef double pixel = stage.channels * size_of(stage.down.reads)
     cdef double source_pixel = stage.channels * size_of(stage.reads) * step
     cdef ptrdiff_t width, strips
-    if stage.wide:
+    if stage.hollow:
+        budget = WIDE_STRIP_BYTES
+    elif stage.wide:
         budget = STRIP_BYTES // 2 if rings else WIDE_STRIP_BYTES
     elif rings and stage.across_first:
         budget = RING_ROW_BYTES
@@ -149,6 +163,7 @@ cdef bint cut_strips(Stage* stage) noexcept nogil:
 cdef bint prepare(Stage* stage) noexcept nogil:
     choose_loops(stage)
     stage.blends, stage.patches = can_blend(stage), can_patch(stage)
+    stage.hollow = is_hollow(&stage.y)
     if not (
         (not stage.has_across or pack_weights(stage, &stage.across, &stage.x))
         and (not stage.has_down or pack_weights(stage, &stage.down, &stage.y))

@@ -28,7 +28,7 @@ enum { VECTOR = 16, WINDOW = 32, PARTS = 1, JOINED = 1, DOT_TAPS = 2, DIGIT_BITS
 enum { VECTOR = 16, WINDOW = 128, PARTS = 1, JOINED = 1, DOT_TAPS = 2, DIGIT_BITS = 16 };
 #endif
 
-enum { FREE_MASKS = VECTOR == 64 };
+enum { FREE_MASKS = VECTOR == 64, CAN_STREAM = VECTOR > 16 };
 enum { LANES = VECTOR / 4, PART = VECTOR / PARTS, MAX_DIGITS = (23 + DIGIT_BITS) / DIGIT_BITS };
 
 #define FN static inline __attribute__((always_inline, unused))
@@ -76,6 +76,14 @@ FN vec div_f32(vec a, vec b) { return (vec)((vf32)a / (vf32)b); }
 FN vec add_f64(vec a, vec b) { return (vec)((vf64)a + (vf64)b); }
 FN vec mul_f64(vec a, vec b) { return (vec)((vf64)a * (vf64)b); }
 FN vec to_f32(vec a) { return (vec)__builtin_convertvector((vi32)a, vf32); }
+
+#if defined(X86)
+FN void stream(void *p, vec v) { X86(stream_ps)(p, (vf32)v); }
+FN void end_streams(void) { _mm_sfence(); }
+#else
+FN void stream(void *p, vec v) { store(p, v); }
+FN void end_streams(void) {}
+#endif
 
 #if !defined(IK_AVX512)
 FN vec live_32(vec x, vec w) { return x & (vec)((vi32)w != INT32_MIN); }
@@ -168,6 +176,7 @@ FN vec mul_live_f64(vec x, vec w) {
 FN vec widen_u8(vec a) { return _mm512_cvtepu8_epi32(_mm512_castsi512_si128(a)); }
 FN vec widen_u16(vec a) { return _mm512_cvtepu16_epi32(_mm512_castsi512_si256(a)); }
 FN vec widen_i16(vec a) { return _mm512_cvtepi16_epi32(_mm512_castsi512_si256(a)); }
+FN vec widen_f32(vec a) { return (vec)_mm512_cvtps_pd(_mm512_castps512_ps256((vf32)a)); }
 FN vec load_half(const void *p) { return _mm512_castsi256_si512(_mm256_loadu_si256(p)); }
 FN vec load_quarter(const void *p) { return _mm512_castsi128_si512(_mm_loadu_si128(p)); }
 FN void store_halves(void *low, void *high, vec v) {
@@ -188,6 +197,7 @@ FN vec dot(vec sum, vec pixels, vec digits) { return add_32(sum, _mm256_madd_epi
 FN vec widen_u8(vec a) { return _mm256_cvtepu8_epi32(_mm256_castsi256_si128(a)); }
 FN vec widen_u16(vec a) { return _mm256_cvtepu16_epi32(_mm256_castsi256_si128(a)); }
 FN vec widen_i16(vec a) { return _mm256_cvtepi16_epi32(_mm256_castsi256_si128(a)); }
+FN vec widen_f32(vec a) { return (vec)_mm256_cvtps_pd(_mm256_castps256_ps128((vf32)a)); }
 FN vec load_half(const void *p) { return _mm256_castsi128_si256(_mm_loadu_si128(p)); }
 FN vec load_quarter(const void *p) { return _mm256_castsi128_si256(_mm_loadl_epi64(p)); }
 FN void store_halves(void *low, void *high, vec v) { _mm256_storeu2_m128i(high, low, v); }
@@ -197,6 +207,7 @@ FN vec order_4(vec a) { return _mm256_permutevar8x32_epi32(a, (vec)(vi32){0, 4, 
 /* ---- 16-byte vectors ---- */
 
 #else
+FN vec widen_f32(vec a) { return (vec)(vf64){((vf32)a)[0], ((vf32)a)[1]}; }
 FN vec load_half(const void *p) { int64_t x; memcpy(&x, p, 8); return (vec){x, 0}; }
 FN vec load_quarter(const void *p) { int32_t x; memcpy(&x, p, 4); return (vec)(vi32){x, 0, 0, 0}; }
 FN void store_halves(void *low, void *high, vec v) { memcpy(low, &v, 8); memcpy(high, (char *)&v + 8, 8); }

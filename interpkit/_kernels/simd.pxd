@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -16,6 +16,7 @@ cdef extern from "simd.h" nogil:
         DOT_TAPS    # pixels in each 32-bit lane of `dot`
         DIGIT_BITS  # bits in each pixel and signed weight of `dot`
         FREE_MASKS  # the *_live_* primitives cost no more than the plain ones
+        CAN_STREAM  # `stream` is more than a store
         MAX_DIGITS  # digits in a signed weight of 24 bits
         SPLIT_64    # `mul_64` is made of 32-bit products, which a long sum can keep apart
 
@@ -27,6 +28,8 @@ cdef extern from "simd.h" nogil:
     void store(void* p, vec v)
     void store_part(void* p, vec v, ptrdiff_t size)
     void store_halves(void* low, void* high, vec v)
+    void stream(void* p, vec v)  # an aligned store that passes the caches by
+    void end_streams()           # before another thread may read them
     void prefetch(const void* p)
     void prefetch_far(const void* p)  # to L2
     vec splat_16(int16_t x)
@@ -71,6 +74,7 @@ cdef extern from "simd.h" nogil:
     vec mul_live_f32(vec x, vec weight)
     vec mul_live_f64(vec x, vec weight)
     vec to_f32(vec a)
+    vec widen_f32(vec a)  # the low lanes, as float64
     vec round_f32(vec a)  # to int32, half to even
 
     # The low lanes, as int32.
@@ -87,3 +91,7 @@ cdef extern from "simd.h" nogil:
     vec pack_u16(vec a, vec b)
     vec order_2(vec a)  # after packing two vectors
     vec order_4(vec a)  # after packing four
+
+    uint64_t swap_64 "__builtin_bswap64"(uint64_t x)
+    uint32_t swap_32 "__builtin_bswap32"(uint32_t x)
+    uint16_t swap_16 "__builtin_bswap16"(uint16_t x)

@@ -65,7 +65,7 @@ cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept no
     cdef uint8_t* words
     cdef int32_t weight
     step.taps, step.start, step.count = table.width, table.start, table.count
-    step.words, step.word_size = table.width, 8 if size_of(step.reads) == 8 else 4
+    step.words, step.word_size = table.width, 8 if size_of(step.writes) == 8 else 4
     if step.loop == LOOP_REAL and size_of(step.reads) < 4:
         step.words += step.words % 2  # `across` weighs narrow taps two at a time
     if step.loop == LOOP_COPY:
@@ -97,7 +97,7 @@ cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept no
         elif step.reads == U64:
             for k in range(count):
                 (<int64_t*>words)[k] = <int64_t>weights[k]
-        elif step.reads == F64:
+        elif step.writes == F64:
             pack_reals(<double*>words, weights, count, step)
         else:
             pack_reals(<float*>words, weights, count, step)

@@ -18,6 +18,9 @@ cdef struct Tile:
     bint packed     # source pixels and channels are adjacent
     bint in_place   # the first pass can read the source as it is
     bint converts   # the last pass cannot write the target as it is
+    bint spills     # the last pass writes it past the caches
+    bint relays     # `deliver` does that, because the rows are not whole cache lines
+    Packing packing
     uint8_t* spare  # one row, for packing
     uint8_t* zeros  # one row
     uint8_t* fetched
@@ -36,19 +39,43 @@ cdef size_t set_up(Tile* tile, const Job* job, uintptr_t scratch) noexcept nogil
     cdef uintptr_t ring = results + stage.batch * stage.result_pitch
     tile.job, tile.stage = job, stage
     tile.packed = job.source_channel == size and job.source_pixel == stage.channels * size
-    tile.in_place = tile.packed and stage.reads == stage.source and not stage.premultiply
-    tile.converts = stage.writes != stage.target or stage.unpremultiply
+    tile.in_place = (
+        tile.packed and stage.reads == stage.source
+        and not (stage.premultiply or job.source_swapped)
+    )
     tile.spare, tile.zeros = <uint8_t*>scratch, <uint8_t*>(scratch + stage.source_pitch)
     tile.fetched, tile.middles = <uint8_t*>fetched, <uint8_t*>middles
     tile.results, tile.ring = <uint8_t*>results, <uint8_t*>ring
     if stage.across_first:
-        return ring - scratch + stage.ring_rows * stage.middle_pitch
-    return ring - scratch + (0 if tile.in_place else stage.ring_rows * stage.source_pitch)
+        ring += stage.ring_rows * stage.middle_pitch
+    elif not tile.in_place:
+        ring += stage.ring_rows * stage.source_pitch
+    return ring + OVERREAD - scratch
 
 
 cdef size_t scratch_size(const Job* job) noexcept nogil:
     cdef Tile tile
     return set_up(&tile, job, 0)
+
+
+cdef inline void choose_stores(Tile* tile) noexcept nogil:
+    """Only the loops that wait on their stores gain by passing the caches by."""
+    cdef const Stage* stage = tile.stage
+    cdef const Job* job = tile.job
+    cdef uintptr_t edges = <uintptr_t>tile.target | job.target_row
+    tile.converts = stage.writes != stage.target or stage.unpremultiply or job.target_swapped
+    tile.spills = tile.relays = False
+    if not (CAN_STREAM and job.spills) or tile.converts or stage.patches or stage.hollow:
+        return
+    cdef bint ends_down = stage.has_down and not stage.blends and (
+        stage.across_first or not stage.has_across
+    )
+    if (edges | tile.length * size_of(stage.target)) % 64 == 0:
+        tile.spills = ends_down or stage.blends or stage.arithmetic == COPY
+    else:
+        tile.converts = tile.relays = ends_down and stage.down.loop == LOOP_REAL and (
+            size_of(stage.target) >= 4
+        )
 
 
 cdef void fetch(const Tile* tile, uint8_t* to, const uint8_t* row) noexcept nogil:
@@ -57,14 +84,15 @@ cdef void fetch(const Tile* tile, uint8_t* to, const uint8_t* row) noexcept nogi
     cdef ptrdiff_t n = tile.source_length
     cdef uint8_t* packed = to if stage.reads == stage.source else tile.spare
     if not tile.packed:
-        pack_row(packed, row, tile.job, tile.strip.source1 - tile.strip.source0)
+        pack_row(packed, row, tile.job, &tile.packing, tile.strip.source1 - tile.strip.source0)
         row = packed
-    if stage.reads == stage.source:
-        if row != to:
-            memcpy(to, row, n * size_of(stage.source))
-    elif stage.reads == F32:
+    elif packed == to or tile.job.source_swapped:
+        row = <const uint8_t*>memcpy(packed, row, n * size_of(stage.source))
+    if tile.job.source_swapped:
+        swap_bytes(packed, n, size_of(stage.source))
+    if packed != to and stage.reads == F32:
         to_reals(<float*>to, row, stage.source, n)
-    else:
+    elif packed != to:
         to_reals(<double*>to, row, stage.source, n)
     if stage.premultiply:
         apply_alpha(to, stage.reads, n, stage.premultiply, False)
@@ -73,7 +101,7 @@ cdef void fetch(const Tile* tile, uint8_t* to, const uint8_t* row) noexcept nogi
 cdef void deliver(const Tile* tile, ptrdiff_t y, ptrdiff_t rows) noexcept nogil:
     """Move rows from `results` to the target, in its type."""
     cdef const Stage* stage = tile.stage
-    cdef ptrdiff_t r, n = tile.length
+    cdef ptrdiff_t r, n = tile.length, size = size_of(stage.target)
     cdef uint8_t* result
     cdef uint8_t* to
     for r in range(rows):
@@ -83,12 +111,20 @@ cdef void deliver(const Tile* tile, ptrdiff_t y, ptrdiff_t rows) noexcept nogil:
             settle(<double*>result, stage.target, n)
         if stage.unpremultiply:
             apply_alpha(result, stage.writes, n, stage.unpremultiply, True)
+        if stage.writes == stage.target:
+            if tile.job.target_swapped:
+                swap_bytes(result, n, size)
+            if tile.relays:
+                spill_row(to, result, n * size, tile.job.target_row)
+            else:
+                memcpy(to, result, n * size)
+            continue
         if stage.writes == F32:
             from_reals(to, <const float*>result, stage.target, n)
-        elif stage.writes == F64:
-            from_reals(to, <const double*>result, stage.target, n)
         else:
-            memcpy(to, result, n)
+            from_reals(to, <const double*>result, stage.target, n)
+        if tile.job.target_swapped:
+            swap_bytes(to, n, size)
 
 
 cdef inline uint8_t* result_row(const Tile* tile, ptrdiff_t y, ptrdiff_t r) noexcept nogil:
@@ -111,7 +147,7 @@ cdef inline void find_rows(
     for r in range(rows):
         sources[r] = source + (numbers[first + r] if numbers else first + r) * stride
     if tile.in_place and (reach <= rest or job.dense and (
-        source + max((tile.stage.y.old - 1) * stride, 0) + reach <= job.source_end
+        source + max((job.source_height - 1) * stride, 0) + reach <= job.source_end
     )):
         return
     for r in range(rows):
@@ -130,7 +166,7 @@ cdef inline const uint8_t** find_upcoming(
 ) noexcept nogil:
     """List source rows to prefetch, if that pays."""
     cdef ptrdiff_t r, i
-    if not (tile.job.streams and tile.in_place and end):
+    if not (tile.job.cold and tile.in_place and end):
         return NULL
     for r in range(round_up(rows, ROWS)):
         i = min(first + r, end - 1)
@@ -152,13 +188,15 @@ cdef void go_across(
             wide = Down(
                 step, sources[r] - tile.strip.source0 * pixel, pixel, -1, step.start,
                 tile.strip.x0, tile.strip.x1, targets[r],
-                stage.channels * size_of(step.writes), stage.channels, 0,
+                stage.channels * size_of(step.writes), stage.channels, 0, False,
             )
             down(&wide)
         return
     for r in range(rows, round_up(rows, ROWS)):
         sources[r], targets[r] = sources[rows - 1], targets[rows - 1]
-    call = Across(step, tile.strip, stage.channels, rows, sources, targets, upcoming, NULL)
+    call = Across(
+        step, tile.strip, stage.channels, rows, sources, targets, upcoming, NULL, tile.spills
+    )
     across(&call)
 
 
@@ -199,7 +237,7 @@ cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept
             i = min(y + r // 2, y1 - 1)
             numbers[r] = min(max(stage.y.start[i] + r % 2, 0), stage.y.old - 1)
             if r < rows:
-                targets[r] = tile.target + i * tile.job.target_row
+                targets[r] = result_row(tile, y, i - y)
                 i = i * stage.down.words + r % 2
                 blend[r] = (<const int64_t*>words)[i] if stage.down.word_size == 8 else (
                     (<const uint32_t*>words)[i] * <uint64_t>0x100000001ULL  # in both halves
@@ -211,9 +249,11 @@ cdef void across_and_blend(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept
                 blend[r] = blend[r] if r % 2 else 0
         call = Across(
             &stage.across, tile.strip, stage.channels, rows, &sources[0], &targets[0],
-            find_upcoming(tile, upcoming, numbers, ROWS, rows, rows + ROWS), &blend[0],
+            find_upcoming(tile, upcoming, numbers, ROWS, rows, rows + ROWS), &blend[0], tile.spills,
         )
         across(&call)
+        if tile.converts:
+            deliver(tile, y, min(rows // 2, y1 - y))
         y += rows // 2
 
 
@@ -249,7 +289,7 @@ cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexc
     cdef uint8_t* targets[MAX_BATCH]
     cdef ptrdiff_t r, rows
     while y < y1:
-        rows = min(stage.batch, y1 - y) if then_across or tile.converts else y1 - y
+        rows = min(stage.batch if then_across else 1 if tile.converts else y1, y1 - y)
         call.y0, call.y1 = y, y + rows
         if then_across:
             call.target, call.target_stride = tile.middles, stage.middle_pitch
@@ -289,9 +329,13 @@ cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
             patch_row(
                 result_row(tile, y, 0), tile.source, tile.job.source_row, stage, tile.strip, y
             )
+            if tile.converts:
+                deliver(tile, y, 1)
         return
-    call.step = &stage.down
-    call.target_ahead = 2 * tile.job.target_row * (tile.job.streams and stage.across_first)
+    call.step, call.spills = &stage.down, tile.spills
+    call.target_ahead = 2 * tile.job.target_row * (
+        tile.job.cold and stage.across_first and not (tile.converts or tile.spills)
+    )
     call.length = tile.length if stage.across_first else tile.source_length
     if tile.in_place and not stage.across_first:
         call.base, call.stride, call.mask = tile.source, tile.job.source_row, -1
@@ -316,13 +360,15 @@ cdef void run_tile(const Tile* tile, ptrdiff_t y, ptrdiff_t y1) noexcept nogil:
 cdef void run(const Job* job, ptrdiff_t unit, ptrdiff_t end, uint8_t* scratch) noexcept nogil:
     """Compute a range of a job's units."""
     cdef const Stage* stage = job.stage
-    cdef ptrdiff_t channels = stage.channels, height = stage.y.new
+    cdef ptrdiff_t channels = stage.channels, height = job.height
     cdef ptrdiff_t strip = unit % stage.strip_count, band = unit // stage.strip_count % job.bands
     cdef ptrdiff_t plane = unit // stage.strip_count // job.bands, rest, index
     cdef ptrdiff_t band_rows = (height + job.bands - 1) // job.bands
     cdef int d
     cdef Tile tile
     set_up(&tile, job, <uintptr_t>scratch)
+    if not tile.packed:
+        plan_packing(&tile.packing, job)
     for _ in range(end - unit):
         tile.strip = stage.strips + strip
         tile.source = job.source + tile.strip.source0 * job.source_pixel
@@ -335,6 +381,7 @@ cdef void run(const Job* job, ptrdiff_t unit, ptrdiff_t end, uint8_t* scratch) n
             tile.target += index * job.target_step[d]
         tile.source_length = (tile.strip.source1 - tile.strip.source0) * channels
         tile.length = (tile.strip.x1 - tile.strip.x0) * channels
+        choose_stores(&tile)
         if band * band_rows < height:
             run_tile(&tile, band * band_rows, min(band * band_rows + band_rows, height))
         strip += 1
@@ -342,3 +389,5 @@ cdef void run(const Job* job, ptrdiff_t unit, ptrdiff_t end, uint8_t* scratch) n
             strip, band = 0, band + 1
             if band == job.bands:
                 band, plane = 0, plane + 1
+    if job.spills:
+        end_streams()

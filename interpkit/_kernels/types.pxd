@@ -24,6 +24,11 @@ cdef inline bint fits_single(Element element) noexcept nogil:
     return element == U8 or element == U16 or element == I16 or element == F32
 
 
+cdef inline bint fits_double(Element element) noexcept nogil:
+    """Whether the float64 loop that goes down reads this type itself."""
+    return element == F64 or fits_single(element) and element != U8
+
+
 cdef enum Arithmetic:
     # Any element type.
     COPY         # one tap, and no arithmetic
@@ -73,10 +78,8 @@ cdef struct Strip:
     ptrdiff_t partial  # bytes in an output row that is shorter than a vector, or 0
     ptrdiff_t blocks
     int windows, picks
-    # For each block: its windows' offsets, its own in the target, and whether it is padded.
-    ptrdiff_t* offsets
-    # For each block: each window's indices for each pick, then the weights.
-    uint8_t* vectors
+    uint8_t* records  # one for each block, or vector of outputs
+    uint8_t* vectors  # indices for each window and pick, and weights
 
 
 cdef struct Stage:
@@ -96,6 +99,7 @@ cdef struct Stage:
     Element reads, writes  # by the first pass, and by the last
     bint wide              # pixels are long enough to go across with the down loop
     bint blends            # `across` does the down pass too, and there is no ring
+    bint hollow            # most output rows have no taps, as in a steep reduction's gradient
     bint patches           # the same, for wide pixels
     Strip* strips
     ptrdiff_t strip_count
@@ -122,7 +126,10 @@ cdef struct Job:
     ptrdiff_t source_step[MAX_DIMS]
     ptrdiff_t target_step[MAX_DIMS]
     ptrdiff_t bands
-    bint streams  # the source is not in cache, so that prefetching pays
+    ptrdiff_t source_height, height  # the stage's, unless it leaves its rows alone
+    bint source_swapped, target_swapped  # in the other byte order
+    bint cold    # the source is not in cache, so that prefetching pays
+    bint spills  # the target will not stay in cache, so that it had better pass it by
 
 
 cdef struct Planes:

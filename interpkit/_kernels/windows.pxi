@@ -4,6 +4,7 @@
 cdef enum:
     UNCLAIMED = 128  # an index that no window answers
     SAMPLE_BLOCKS = 6
+    PATTERN_BITS = 8
 
 
 cdef inline int cover(
@@ -41,60 +42,147 @@ cdef inline int cover(
         w += 1
 
 
-cdef inline int fill_lanes(
-    const Stage* stage, const Strip* strip, ptrdiff_t blocks, int lane, int picks
+cdef ptrdiff_t common_factor(ptrdiff_t a, ptrdiff_t b) noexcept nogil:
+    return common_factor(b, a % b) if b else a
+
+
+cdef ptrdiff_t period_of(const Stage* stage, ptrdiff_t lanes) noexcept nogil:
+    """After how many blocks the entries repeat, if the taps follow the ratio of the sizes."""
+    cdef ptrdiff_t values = stage.x.new // common_factor(stage.x.old, stage.x.new) * stage.channels
+    return values // common_factor(values, lanes)
+
+
+cdef struct Lanes:
+    # The outputs of one block.
+    ptrdiff_t first, pixels  # that it touches
+    ptrdiff_t channel        # of the first lane
+    ptrdiff_t count          # fewer than fit, if the row is short
+
+
+cdef inline Lanes lanes_at(
+    const Stage* stage, const Strip* strip, ptrdiff_t block, ptrdiff_t lanes
 ) noexcept nogil:
+    cdef ptrdiff_t channels = stage.channels, length = (strip.x1 - strip.x0) * channels
+    cdef ptrdiff_t at = max(min(block * lanes, length - lanes), 0)  # the last overlaps another
+    cdef Lanes found = Lanes(strip.x0 + at // channels, 0, at % channels, min(lanes, length))
+    found.pixels = <uint32_t>(found.channel + found.count - 1) // <uint32_t>channels + 1
+    return found
+
+
+cdef inline uint32_t pattern_of(const ptrdiff_t* start, Lanes block) noexcept nogil:
+    """A hash of what decides a block's indices. Any one ratio gives few such patterns."""
+    cdef uint32_t total = block.channel
+    cdef ptrdiff_t i
+    for i in range(block.pixels):
+        total += <uint32_t>(start[block.first + i] - start[block.first]) * 4
+    return total % (1 << PATTERN_BITS)
+
+
+cdef inline bint same_pattern(const ptrdiff_t* start, Lanes a, Lanes b) noexcept nogil:
+    cdef ptrdiff_t i, differs = a.channel - b.channel, shift = start[a.first] - start[b.first]
+    for i in range(0 if differs else a.pixels):
+        differs |= start[a.first + i] - start[b.first + i] - shift
+    return not differs
+
+
+cdef inline int fill_indices(
+    const Stage* stage, const Strip* strip, Lanes block, Record* record, int lane, int picks
+) noexcept nogil:
+    """Say how many windows the block needs."""
     cdef const Pass* step = &stage.across
-    cdef ptrdiff_t channels = stage.channels, words = step.words, lanes = VECTOR // lane
-    cdef ptrdiff_t length = (strip.x1 - strip.x0) * channels
     cdef int size = size_of(step.reads), taps = lane_taps(step.loop, step.reads)
-    cdef int windows = strip.windows, needed = 0, i, j, p, part
+    cdef int needed = 0, i, j, p, part
+    cdef ptrdiff_t channels = stage.channels, x = block.first, c = block.channel, at, k
     cdef ptrdiff_t within[MAX_PICKS][8]  # from a lane's first byte to each of its bytes, or -1
     cdef ptrdiff_t wanted[MAX_PICKS * PART]
     cdef ptrdiff_t origins[VECTOR]
-    cdef ptrdiff_t pixels[VECTOR]
-    cdef ptrdiff_t block, at, x, c, k
-    cdef const ptrdiff_t* start = step.start
-    cdef const uint8_t* weights = step.weights
-    cdef uint8_t* entry
-    cdef ptrdiff_t* offsets
     for p in range(picks):
         for j in range(lane):
-            at, k = j % (lane // taps), p * taps + j // (lane // taps)
+            at, k = j & (lane // taps - 1), p * taps + j * taps // lane
             within[p][j] = k * channels * size + at if at < size else -1
-    for block in range(blocks):
-        at = max(min(block * lanes, length - lanes), 0)  # the last overlaps the one before
-        x, c = strip.x0 + at // channels, at % channels
-        for i in range(lanes):
-            pixels[i], origins[i] = x, ((start[x] - strip.source0) * channels + c) * size
-            if i + 1 < length:
-                c += 1
-                if c == channels:
-                    x, c = x + 1, 0
-        entry = strip.vectors + block * (windows * picks + words) * VECTOR
-        offsets = strip.offsets + block * record_size(windows)
-        for part in range(PARTS):
-            for p in range(picks):
-                for i in range(PART // lane):
-                    for j in range(lane):
-                        wanted[p * PART + i * lane + j] = (
-                            origins[part * PART // lane + i] + within[p][j]
-                            if within[p][j] >= 0 else INTPTR_MAX
-                        )
-            needed = max(needed, cover(wanted, entry + part * PART, offsets + part, windows, picks))
+    for i in range(VECTOR // lane):
+        origins[i] = ((step.start[x] - strip.source0) * channels + c) * size
+        if i + 1 < block.count:
+            c += 1
+            if c == channels:
+                x, c = x + 1, 0
+    for part in range(PARTS):
+        for p in range(picks):
+            for i in range(PART // lane):
+                for j in range(lane):
+                    wanted[p * PART + i * lane + j] = (
+                        origins[part * PART // lane + i] + within[p][j]
+                        if within[p][j] >= 0 else INTPTR_MAX
+                    )
+        needed = max(needed, cover(
+            wanted, strip.vectors + record.indices + part * PART, offsets_of(record) + part,
+            strip.windows, picks,
+        ))
+    return needed
+
+
+cdef inline void fill_weights(
+    uint8_t* entry, const Stage* stage, Lanes block, int lane
+) noexcept nogil:
+    cdef const uint8_t* weights = stage.across.weights
+    cdef ptrdiff_t words = stage.across.words, channels = stage.channels, i, k
+    cdef ptrdiff_t x = block.first * words, c = block.channel
+    cdef ptrdiff_t firsts[VECTOR]
+    for i in range(VECTOR // lane if words else 0):
+        firsts[i] = x
+        c += i + 1 < block.count
+        x, c = x + words if c == channels else x, 0 if c == channels else c
+    for k in range(words):
+        for i in range(VECTOR // lane):
+            memcpy(entry + k * VECTOR + i * lane, weights + (firsts[i] + k) * lane, lane)
+
+
+cdef inline int fill_lanes(
+    const Stage* stage, const Strip* strip, ptrdiff_t blocks, int lane, int picks
+) noexcept nogil:
+    # Tables compete with the source for the cache, so blocks share whatever they can.
+    cdef const Pass* step = &stage.across
+    cdef ptrdiff_t lanes = VECTOR // lane, period = period_of(stage, lanes), n, i, shift, used = 0
+    cdef ptrdiff_t weights_size = step.words * VECTOR
+    cdef int windows = strip.windows, needed = 0
+    cdef uint32_t latest[1 << PATTERN_BITS]  # for each hash, a block's number plus 1
+    cdef uint32_t* slot
+    cdef Lanes block, earlier
+    cdef Record trial = Record(0, 0, 0, 0)
+    cdef Record* record
+    cdef const Record* twin
+    memset(latest, 0, sizeof(latest))
+    for n in range(blocks):
+        block = lanes_at(stage, strip, n, lanes)
+        record = record_at(strip, n, windows) if windows else &trial
+        slot = latest + pattern_of(step.start, block)
+        earlier = lanes_at(stage, strip, slot[0] - 1, lanes) if slot[0] else block
+        if not (slot[0] and same_pattern(step.start, block, earlier)):
+            record.indices, slot[0] = used, n + 1
+            used += windows * picks * VECTOR
+            needed = max(needed, fill_indices(stage, strip, block, record, lane, picks))
+        elif windows:
+            twin = record_at(strip, slot[0] - 1, windows)
+            shift = step.start[block.first] - step.start[earlier.first]
+            record.indices, shift = twin.indices, shift * stage.channels * size_of(step.reads)
+            for i in range(windows * PARTS):
+                offsets_of(record)[i] = offsets_of(twin)[i] + shift
         if windows == 0:
             continue
         if needed > windows:
             break
-        offsets[windows * PARTS] = at * size_of(step.writes)
-        offsets[windows * PARTS + 1] = False
-        for x in range(pixels[0], pixels[lanes - 1] + 1):
-            offsets[windows * PARTS + 1] |= step.count[x] < step.taps
-        entry += windows * picks * VECTOR
-        for k in range(words):
-            for i in range(lanes):
-                memcpy(entry + i * lane, weights + (pixels[i] * words + k) * lane, lane)
-            entry += VECTOR
+        record.target = (
+            ((block.first - strip.x0) * stage.channels + block.channel) * size_of(step.writes)
+        )
+        record.padded = False
+        for i in range(0 if FREE_MASKS else block.pixels):
+            record.padded |= step.count[block.first + i] < step.taps
+        fill_weights(strip.vectors + used, stage, block, lane)
+        record.weights = record_at(strip, n - period, windows).weights if n >= period else -1
+        if record.weights < 0 or memcmp(
+            strip.vectors + record.weights, strip.vectors + used, weights_size
+        ):
+            record.weights, used = used, used + weights_size
     return needed
 
 
@@ -143,24 +231,23 @@ cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexce
     cdef const Pass* step = &stage.across
     cdef ptrdiff_t lanes = VECTOR // lane_size(step.loop, step.reads)
     cdef ptrdiff_t length = (strip.x1 - strip.x0) * stage.channels
-    cdef ptrdiff_t i, w, group, record, furthest = 0
+    cdef ptrdiff_t i, w, group, furthest = 0
     cdef size_t vectors, size
     cdef int needed
     strip.blocks = (length + lanes - 1) // lanes
     strip.partial = length * size_of(step.writes) if length < lanes else 0
-    strip.vectors, strip.offsets = NULL, NULL
+    strip.vectors = strip.records = NULL
     if previous:
         strip.picks, strip.windows = previous.picks, previous.windows
     else:
         choose_picks(stage, strip)
     while True:
-        record = record_size(strip.windows)
         vectors = strip.blocks * (strip.windows * strip.picks + step.words) * VECTOR
-        size = vectors + strip.blocks * record * sizeof(ptrdiff_t)
+        size = vectors + strip.blocks * record_size(strip.windows)
         strip.vectors = <uint8_t*>allocate(stage, size)
         if strip.vectors == NULL:
             return False
-        strip.offsets = <ptrdiff_t*>(strip.vectors + vectors)
+        strip.records = strip.vectors + vectors
         needed = fill_blocks(stage, strip, strip.blocks)
         if needed <= strip.windows:
             break
@@ -169,7 +256,7 @@ cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexce
         strip.windows = needed
     for i in range(strip.blocks):
         for w in range(strip.windows * PARTS):
-            furthest = max(furthest, strip.offsets[i * record + w])
+            furthest = max(furthest, offsets_of(record_at(strip, i, strip.windows))[w])
     group = strip.picks * lane_taps(step.loop, step.reads)
     strip.reach = (
         furthest + WINDOW + (step.taps - 1) // group * group * stage.channels * size_of(step.reads)

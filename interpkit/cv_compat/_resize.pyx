@@ -19,7 +19,7 @@ cdef tuple METHODS = (
     "nearest", "linear", "cubic", "area", "lanczos", "linear-exact", "nearest-exact"
 )
 cdef object CONVENTION = opencv(area_faults=True)
-cdef object threads = None
+cdef int threads = 0  # the default
 
 
 def setNumThreads(nthreads):
@@ -27,7 +27,7 @@ def setNumThreads(nthreads):
     global threads
     if not is_whole(nthreads):
         raise make_error(f"nthreads must be an integer, not {nthreads!r}")
-    threads = None if nthreads < 0 else max(int(nthreads), 1)
+    threads = 0 if nthreads < 0 else min(max(int(nthreads), 1), 1 << 16)
 
 
 def getNumThreads():
@@ -131,7 +131,7 @@ def resize(src, dsize, dst=None, fx=0, fy=0, interpolation=1):
         try:
             result = resize_array(
                 image, size, scale, METHODS[interpolation], CONVENTION, (0, 1),
-                None, False, False, out, threads,
+                None, False, False, out, <object>threads if threads else None,
             )
         except ValueError as cause:
             given = f"dsize={dsize!r}" if scale is None else f"fx={fx!r}, fy={fy!r}"

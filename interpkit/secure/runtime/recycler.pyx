@@ -1,29 +1,12 @@
 """Memory for a job's arrays that is reused, since fresh pages cost as much as the arithmetic."""
 
+cimport cython
 cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
-from libc.stdint cimport uintptr_t
-from libc.string cimport memcpy, memmove, memset, strcpy
+from libc.string cimport memmove
+
+from interpkit._allocator cimport *
 
 cnp.import_array()
-
-
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyDataMemAllocator:
-        void* ctx
-        void* (*malloc)(void*, size_t) noexcept nogil
-        void* (*calloc)(void*, size_t, size_t) noexcept nogil
-        void* (*realloc)(void*, void*, size_t) noexcept nogil
-        void (*free)(void*, void*, size_t) noexcept nogil
-
-    ctypedef struct PyDataMem_Handler:
-        char name[127]
-        unsigned char version
-        PyDataMemAllocator allocator
-
-    void* PyDataMem_DefaultHandler
-    object PyDataMem_SetHandler(object handler)
-
 
 cdef enum:
     LEAST_BYTES = 1 << 16  # malloc reuses smaller blocks by itself
@@ -31,83 +14,53 @@ cdef enum:
     USUAL_BYTES = 1 << 27
     MOST_BYTES = 1 << 30
     SLOTS = 64
-    EXTRA = 128  # room for a Block, and to reach a cache line
 
-
-cdef struct Block:
-    void* base
-    size_t size
-
-
-cdef PyDataMemAllocator system = (
-    <PyDataMem_Handler*>PyCapsule_GetPointer(<object>PyDataMem_DefaultHandler, b"mem_handler")
-).allocator
-cdef Block* spare[SLOTS]  # oldest first; the GIL guards all these
+cdef object guard = object()  # of all that follows, where there is no GIL
+cdef void* spare[SLOTS]  # oldest first
 cdef int count = 0, users = 0
 cdef size_t spare_bytes = 0, room = USUAL_BYTES, largest = 0
 
 
-cdef Block* take_spare(int slot) noexcept:
+cdef void* take_spare(int slot) noexcept:
     global count, spare_bytes
-    cdef Block* block = spare[slot]
+    cdef void* data = spare[slot]
     count -= 1
-    spare_bytes -= block.size
-    memmove(spare + slot, spare + slot + 1, (count - slot) * sizeof(Block*))
-    return block
+    spare_bytes -= aligned_size(data)
+    memmove(spare + slot, spare + slot + 1, (count - slot) * sizeof(void*))
+    return data
 
 
-cdef void give_back(Block* block) noexcept:
-    system.free(system.ctx, block.base, block.size + EXTRA)
+cdef void keep_only(int slots, size_t size) noexcept:
+    while count > slots or spare_bytes > size:
+        release_aligned(NULL, take_spare(0), 0)
 
 
 cdef void* allocate(void* context, size_t size) noexcept with gil:
     cdef int slot
-    for slot in range(count - 1 if size >= LEAST_BYTES else -1, -1, -1):
-        if size <= spare[slot].size <= size + size // 4:
-            return take_spare(slot) + 1
-    cdef void* base = system.malloc(system.ctx, size + EXTRA)
-    if base == NULL:
-        return NULL
-    cdef Block* block = <Block*>((<uintptr_t>base + EXTRA) & ~<uintptr_t>63) - 1
-    block.base, block.size = base, size
-    return block + 1
+    with cython.critical_section(guard):
+        for slot in range(count - 1 if size >= LEAST_BYTES else -1, -1, -1):
+            if size <= aligned_size(spare[slot]) <= size + size // 4:
+                return take_spare(slot)
+    return allocate_aligned(context, size)
 
 
-cdef void release(void* context, void* memory, size_t size) noexcept with gil:
+cdef void release(void* context, void* data, size_t size) noexcept with gil:
     global count, spare_bytes, room, largest
-    if memory == NULL:
-        return
-    cdef Block* block = <Block*>memory - 1
-    if not (users and LEAST_BYTES <= block.size <= MOST_BYTES):
-        give_back(block)
-        return
-    largest = max(largest, block.size)
-    room = max(room, min(12 * largest, <size_t>MOST_BYTES))
-    while count == SLOTS or spare_bytes + block.size > room:
-        give_back(take_spare(0))
-    spare[count] = block
-    count += 1
-    spare_bytes += block.size
-
-
-cdef void* allocate_zeros(void* context, size_t items, size_t size) noexcept nogil:
-    cdef void* memory = allocate(context, items * size)
-    return memset(memory, 0, items * size) if memory else NULL
-
-
-cdef void* reallocate(void* context, void* memory, size_t size) noexcept nogil:
-    cdef void* moved = allocate(context, size)
-    if moved and memory:
-        memcpy(moved, memory, min(size, (<Block*>memory - 1).size))
-        release(context, memory, 0)
-    return moved
+    size = aligned_size(data) if data else 0
+    with cython.critical_section(guard):
+        if users and LEAST_BYTES <= size <= MOST_BYTES:
+            largest = max(largest, size)
+            room = max(room, min(12 * largest, <size_t>MOST_BYTES))
+            keep_only(SLOTS - 1, room - size)
+            spare[count] = data
+            count += 1
+            spare_bytes += size
+            return
+    release_aligned(context, data, size)
 
 
 cdef PyDataMem_Handler handler
-strcpy(handler.name, b"interpkit_recycler")
-handler.version = 1
-handler.allocator = PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, release)
-cdef object capsule = PyCapsule_New(&handler, b"mem_handler", NULL)
+cdef object capsule = as_handler(&handler, allocate, release)
 
 
 cdef class Recycler:
@@ -117,22 +70,24 @@ cdef class Recycler:
 
     def __cinit__(self):
         global users
-        users += 1
+        with cython.critical_section(guard):
+            users += 1
 
     def __dealloc__(self):
         global users
-        users -= 1
-        while count and not users:
-            give_back(take_spare(0))
+        with cython.critical_section(guard):
+            users -= 1
+            keep_only(SLOTS if users else 0, room)
 
     def __enter__(self):
         global largest
-        largest = 0
+        with cython.critical_section(guard):
+            largest = 0
         self.previous = PyDataMem_SetHandler(capsule)
 
     def __exit__(self, *error):
         global room
         PyDataMem_SetHandler(self.previous)
-        room = min(max(12 * largest, <size_t>USUAL_BYTES), <size_t>MOST_BYTES)
-        while spare_bytes > room:
-            give_back(take_spare(0))
+        with cython.critical_section(guard):
+            room = min(max(12 * largest, <size_t>USUAL_BYTES), <size_t>MOST_BYTES)
+            keep_only(SLOTS, room)
