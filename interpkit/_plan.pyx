@@ -229,7 +229,9 @@ cdef Plan outline_plan(Recipe recipe, list shape, list dims, Element element, in
             step.stage.arithmetic, step.stage.source = arithmetic, element
             step.set_axes(list(shape), axes)
             step.choose_order(recipe.order)
-            groups = [axes[1:], axes[:1]] if step.stage.across_first else [axes[:1], axes[1:]]
+            groups = [axes[:1], axes[1:]]
+            if step.stage.across_first and not (arithmetic == COPY and growth(groups[0]) < 1):
+                groups.reverse()
     for i in range(len(groups)):
         step = Step.__new__(Step)
         step.stage.arithmetic = arithmetic

@@ -20,6 +20,10 @@ cdef inline int lane_taps(int loop, Element reads) noexcept nogil:
     return DOT_TAPS if loop == LOOP_DOT else lane_size(loop, reads) // size_of(reads)
 
 
+cdef inline bint can_triple(int loop, Element reads) noexcept nogil:
+    return PARTS > 1 and loop != LOOP_COPY and lane_size(loop, reads) == 4
+
+
 cdef struct Record:
     # A block's place in `Strip.records`, which its windows' offsets follow.
     ptrdiff_t target  # in bytes
@@ -59,9 +63,11 @@ cdef struct Form:
     Element reads
     Element writes  # U8 stands for any narrow integer in real loops
     int digits, windows, picks
-    bint once     # one group holds all the taps
+    int groups    # that hold all the taps, or 0 to look
+    bint triples
     bint partial  # the row is shorter than a vector
     bint blends
+    int row, rows  # being summed
     bint padded   # some lanes of this block have fewer taps than others
 
 
@@ -78,13 +84,13 @@ cdef inline void gather(vec* pixels, const Block* b, ptrdiff_t k, Form f) noexce
     """ROWS vectors for each pick of the group that starts at tap k."""
     cdef ptrdiff_t along = k * b.pixel
     cdef int r, p, w, joined = min(f.windows, <int>JOINED)
-    for r in range(ROWS):
+    for r in range(f.row, f.row + f.rows):
         for p in range(f.picks):
             pixels[p * ROWS + r] = pick(
                 b.rows[r] + along, b.offsets, load(b.indices + p * VECTOR), joined
             )
     for w in range(joined, f.windows):
-        for r in range(ROWS):
+        for r in range(f.row, f.row + f.rows):
             for p in range(f.picks):
                 pixels[p * ROWS + r] = pick_more(
                     pixels[p * ROWS + r], b.rows[r] + along, b.offsets + w * PARTS,
@@ -97,7 +103,7 @@ cdef inline void sum_pair(vec* sums, const Block* b, Form f) noexcept nogil:
     cdef vec low = load(b.weights), high = load(b.weights + VECTOR)
     cdef int r
     gather(sums, b, 0, f)
-    for r in range(ROWS):
+    for r in range(f.row, f.row + f.rows):
         sums[r] = sub_16(shr_u16(dot_u8_i8(sums[r], low), 4), dot_u8_i8(sums[r], high))
 
 
@@ -109,10 +115,10 @@ cdef inline void add_dots(
     cdef int r, d
     for d in range(f.digits - 1, -1, -1):
         weight = load(b.weights + (<size_t>k // DOT_TAPS * f.digits + d) * VECTOR)
-        for r in range(ROWS):
+        for r in range(f.row, f.row + f.rows):
             if not first:
                 sums[d * ROWS + r] = dot(sums[d * ROWS + r], pixels[r], weight)
-            elif not (f.once and f.picks == 1):
+            elif not (f.groups == f.picks == 1):
                 sums[d * ROWS + r] = dot(zero(), pixels[r], weight)
             elif d == f.digits - 1:
                 sums[r] = dot(zero(), pixels[r], weight)
@@ -129,7 +135,7 @@ cdef inline void add_reals(
         if t >= 2 and k + t >= b.taps:
             break
         weight = load(b.weights + (k + t) * VECTOR)
-        for r in range(ROWS):
+        for r in range(f.row, f.row + f.rows):
             x = pixels[r]
             if f.reads == I16:
                 x = to_f32(shr_i32(shl_32(x, 16 - 16 * t), 16))
@@ -150,7 +156,7 @@ cdef inline void add_group(
     gather(pixels, b, k, f)
     for p in range(f.picks):
         tap = k + p * lane_taps(f.loop, f.reads)
-        if p and not first and tap >= b.taps:
+        if p and not f.groups and not first and tap >= b.taps:
             break
         if f.loop == LOOP_DOT:
             add_dots(sums, pixels + p * ROWS, b, tap, first and p == 0, f)
@@ -162,18 +168,33 @@ cdef inline void sum_groups(vec* sums, const Block* b, Form f) noexcept nogil:
     cdef ptrdiff_t group = f.picks * lane_taps(f.loop, f.reads), k = group
     cdef int r
     clear(sums, ROWS)
-    add_group(sums, b, 0, True, f)
-    while not f.once and k < b.taps:
+    if REGISTERS < 32 and f.groups and not f.partial:  # a row at a time, or they run out
+        for r in range(ROWS):
+            f.row, f.rows = r, 1
+            add_group(sums, b, 0, True, f)
+            if f.groups == 2:
+                add_group(sums, b, k, False, f)
+            sums[r] = keep(sums[r])
+        f.row, f.rows = 0, ROWS
+    else:
+        add_group(sums, b, 0, True, f)
+        if f.groups == 2:
+            add_group(sums, b, k, False, f)
+    while not f.groups and k < b.taps:
         add_group(sums, b, k, False, f)
         k += group
-    if f.loop == LOOP_DOT and not (f.once and f.picks == 1):
-        for r in range(ROWS):
+    if f.loop == LOOP_DOT and not (f.groups == f.picks == 1):
+        for r in range(f.row, f.row + f.rows):
             sums[r] = join_digits(sums + r, ROWS, f.digits)
 
 
 cdef inline void put_sums(
     uint8_t* target, vec sums, const Pass* step, ptrdiff_t partial, bint spills, Form f
 ) noexcept nogil:
+    if f.triples:
+        sums = order_3(sums)
+        partial = 3 * PARTS * (size_of(step.writes) if f.loop == LOOP_REAL else size_of(f.writes))
+        partial = 12 * PARTS if f.writes != U8 else partial
     if f.loop == LOOP_DOT and f.writes == U8:
         put_integers(target, shr_i32(add_32(sums, half_unit(step.shift)), step.shift), U8, partial)
     elif f.loop == LOOP_DOT and f.writes == F32:
@@ -196,6 +217,13 @@ cdef inline void put_blends(
     if f.loop == LOOP_PAIR:
         sums[0] = order_2(pack_u8(round_2_i16(sums[0]), round_2_i16(sums[2])))
         store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+    elif f.triples:
+        for r in range(0, ROWS, 2):
+            sums[r] = order_3(sums[r])
+            if f.reads == lane:
+                store_part(targets[r] + at, sums[r], 12 * PARTS)
+            else:
+                put_integers(targets[r] + at // 2, round_f32(sums[r]), f.reads, 6 * PARTS)
     elif f.reads == lane and spills:
         stream(targets[0] + at, sums[0])
         stream(targets[2] + at, sums[2])
@@ -259,15 +287,20 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
         row += ROWS
 
 
-cdef inline void by_windows(const Across* call, Form f, int picks, bint once) noexcept nogil:
+cdef inline void by_windows(const Across* call, Form f, int picks, int groups) noexcept nogil:
     cdef int windows = call.strip.windows
-    f.picks, f.once = picks, once
-    if windows == 1 and not call.strip.partial:
+    f.picks, f.groups = picks, groups
+    if can_triple(f.loop, f.reads) and call.strip.triples:
+        f.triples = True
         across_loop(call, with_windows(f, 1, False))
-    elif windows == 1 and once:
+    elif windows == 1 and not call.strip.partial:
+        across_loop(call, with_windows(f, 1, False))
+    elif windows == 1 and groups == 1:
         across_loop(call, with_windows(f, 1, True))
     elif windows == 2 and not call.strip.partial and WINDOW < 128:
         across_loop(call, with_windows(f, 2, False))
+    elif groups == 2:
+        pass  # by_groups sends no others
     elif windows == 3 and not call.strip.partial and WINDOW < 128:
         across_loop(call, with_windows(f, 3, False))
     else:
@@ -279,19 +312,29 @@ cdef inline Form with_windows(Form f, int windows, bint partial) noexcept nogil:
     return f
 
 
+cdef inline void by_picks(const Across* call, Form f, int picks) noexcept nogil:
+    cdef ptrdiff_t taps = call.step.taps, group = picks * lane_taps(f.loop, f.reads)
+    if taps <= group:
+        by_windows(call, f, picks, 1)
+    elif (
+        WINDOW < 64 and f.reads in (F32, U16, I16) and taps == 2 * group
+        and call.strip.windows <= 2 and not call.strip.partial
+    ):  # with narrow windows, a loop over groups costs as much as their work
+        by_windows(call, f, picks, 2)
+    else:
+        by_windows(call, f, picks, 0)
+
+
 cdef inline void by_groups(
     const Across* call, int loop, Element reads, Element writes, int digits, bint blends
 ) noexcept nogil:
-    cdef Form f = Form(loop, reads, writes, digits, 0, 0, False, False, blends, True)
-    cdef bint once = call.step.taps <= call.strip.picks * lane_taps(loop, reads)
-    if loop == LOOP_COPY or loop == LOOP_PAIR or call.strip.picks == 1 and once:
-        by_windows(call, f, 1, True)
+    cdef Form f = Form(loop, reads, writes, digits, 0, 0, 0, False, False, blends, 0, ROWS, True)
+    if loop == LOOP_COPY or loop == LOOP_PAIR:
+        by_windows(call, f, 1, 1)
     elif call.strip.picks == 1:
-        by_windows(call, f, 1, False)
-    elif once:
-        by_windows(call, f, 2, True)
+        by_picks(call, f, 1)
     else:
-        by_windows(call, f, 2, False)
+        by_picks(call, f, 2)
 
 
 cdef void across_dots(const Across* call) noexcept nogil:

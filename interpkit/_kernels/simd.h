@@ -28,7 +28,7 @@ enum { VECTOR = 16, WINDOW = 32, PARTS = 1, JOINED = 1, DOT_TAPS = 2, DIGIT_BITS
 enum { VECTOR = 16, WINDOW = 128, PARTS = 1, JOINED = 1, DOT_TAPS = 2, DIGIT_BITS = 16 };
 #endif
 
-enum { FREE_MASKS = VECTOR == 64, CAN_STREAM = VECTOR > 16 };
+enum { FREE_MASKS = VECTOR == 64, CAN_STREAM = VECTOR > 16, REGISTERS = VECTOR == 32 ? 16 : 32 };
 enum { LANES = VECTOR / 4, PART = VECTOR / PARTS, MAX_DIGITS = (23 + DIGIT_BITS) / DIGIT_BITS };
 
 #define FN static inline __attribute__((always_inline, unused))
@@ -83,6 +83,7 @@ FN void end_streams(void) { _mm_sfence(); }
 #else
 FN void stream(void *p, vec v) { store(p, v); }
 FN void end_streams(void) {}
+FN vec keep(vec v) { return v; }
 #endif
 
 #if !defined(IK_AVX512)
@@ -110,7 +111,17 @@ FN vec load_part(const void *p, ptrdiff_t n) {
     copy_short((uint8_t *)&v, p, n);
     return v;
 }
-FN void store_part(void *p, vec v, ptrdiff_t n) { copy_short(p, (uint8_t *)&v, n); }
+FN void store_part(void *p, vec v, ptrdiff_t n) {
+#if defined(IK_AVX2)
+    if (__builtin_constant_p(n) && n == 24) {
+        _mm_storeu_si128(p, _mm256_castsi256_si128(v));
+        _mm_storel_epi64((__m128i *)p + 1, _mm256_extracti128_si256(v, 1));
+        return;
+    }
+#endif
+    if (__builtin_constant_p(n)) memcpy(p, &v, n);
+    else copy_short(p, (uint8_t *)&v, n);
+}
 #endif
 
 #if defined(IK_AVX2)
@@ -146,7 +157,7 @@ FN vec pack_u16(vec a, vec b) { return X86(packus_epi32)(a, b); }
 #if defined(IK_AVX512)
 FN vec load_part(const void *p, ptrdiff_t n) { return _mm512_maskz_loadu_epi8(_bzhi_u64(-1, n), p); }
 FN void store_part(void *p, vec v, ptrdiff_t n) {
-    if (__builtin_constant_p(n)) memcpy(p, &v, n);
+    if (__builtin_constant_p(n) && n % 3) memcpy(p, &v, n);
     else _mm512_mask_storeu_epi8(p, _bzhi_u64(-1, n), v);
 }
 #if defined(IK_QUARTERS)
@@ -184,6 +195,7 @@ FN void store_halves(void *low, void *high, vec v) {
     _mm256_storeu_si256(high, _mm512_extracti64x4_epi64(v, 1));
 }
 FN vec order_2(vec a) { return _mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7}, a); }
+FN vec order_3(vec a) { return _mm512_permutexvar_epi32((vec)(vi32){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}, a); }
 FN vec order_4(vec a) {
     return _mm512_permutexvar_epi32((vec)(vi32){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, a);
 }
@@ -202,6 +214,7 @@ FN vec load_half(const void *p) { return _mm256_castsi128_si256(_mm_loadu_si128(
 FN vec load_quarter(const void *p) { return _mm256_castsi128_si256(_mm_loadl_epi64(p)); }
 FN void store_halves(void *low, void *high, vec v) { _mm256_storeu2_m128i(high, low, v); }
 FN vec order_2(vec a) { return _mm256_permute4x64_epi64(a, 0xD8); }
+FN vec order_3(vec a) { return _mm256_permutevar8x32_epi32(a, (vec)(vi32){0, 1, 2, 4, 5, 6}); }
 FN vec order_4(vec a) { return _mm256_permutevar8x32_epi32(a, (vec)(vi32){0, 4, 1, 5, 2, 6, 3, 7}); }
 
 /* ---- 16-byte vectors ---- */
@@ -212,6 +225,7 @@ FN vec load_half(const void *p) { int64_t x; memcpy(&x, p, 8); return (vec){x, 0
 FN vec load_quarter(const void *p) { int32_t x; memcpy(&x, p, 4); return (vec)(vi32){x, 0, 0, 0}; }
 FN void store_halves(void *low, void *high, vec v) { memcpy(low, &v, 8); memcpy(high, (char *)&v + 8, 8); }
 FN vec order_2(vec a) { return a; }
+FN vec order_3(vec a) { return a; }
 FN vec order_4(vec a) { return a; }
 
 #if defined(IK_NEON)

@@ -17,10 +17,12 @@ cdef extern from "simd.h" nogil:
         DIGIT_BITS  # bits in each pixel and signed weight of `dot`
         FREE_MASKS  # the *_live_* primitives cost no more than the plain ones
         CAN_STREAM  # `stream` is more than a store
+        REGISTERS
         MAX_DIGITS  # digits in a signed weight of 24 bits
         SPLIT_64    # `mul_64` is made of 32-bit products, which a long sum can keep apart
 
     vec zero()
+    vec keep(vec v)  # has the compiler compute it here, into a register
     vec load(const void* p)
     vec load_half(const void* p)
     vec load_quarter(const void* p)
@@ -90,6 +92,7 @@ cdef extern from "simd.h" nogil:
     vec pack_i16(vec a, vec b)
     vec pack_u16(vec a, vec b)
     vec order_2(vec a)  # after packing two vectors
+    vec order_3(vec a)  # drops every fourth 32-bit lane
     vec order_4(vec a)  # after packing four
 
     uint64_t swap_64 "__builtin_bswap64"(uint64_t x)

@@ -78,6 +78,7 @@ cdef struct Strip:
     ptrdiff_t partial  # bytes in an output row that is shorter than a vector, or 0
     ptrdiff_t blocks
     int windows, picks
+    bint triples  # each 16-byte part holds one pixel of three channels, and a spare lane
     uint8_t* records  # one for each block, or vector of outputs
     uint8_t* vectors  # indices for each window and pick, and weights
 

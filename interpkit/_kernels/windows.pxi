@@ -57,6 +57,16 @@ cdef struct Lanes:
     ptrdiff_t first, pixels  # that it touches
     ptrdiff_t channel        # of the first lane
     ptrdiff_t count          # fewer than fit, if the row is short
+    bint triples
+
+
+cdef inline ptrdiff_t block_values(const Strip* strip, int lane) noexcept nogil:
+    return 3 * PARTS if PARTS > 1 and strip.triples else VECTOR // lane
+
+
+cdef inline bint moves_on(Lanes block, int i) noexcept nogil:
+    """Whether the lane after this one holds another value. Spare lanes repeat one."""
+    return i % 4 != 2 and i + 1 < LANES if PARTS > 1 and block.triples else i + 1 < block.count
 
 
 cdef inline Lanes lanes_at(
@@ -64,7 +74,9 @@ cdef inline Lanes lanes_at(
 ) noexcept nogil:
     cdef ptrdiff_t channels = stage.channels, length = (strip.x1 - strip.x0) * channels
     cdef ptrdiff_t at = max(min(block * lanes, length - lanes), 0)  # the last overlaps another
-    cdef Lanes found = Lanes(strip.x0 + at // channels, 0, at % channels, min(lanes, length))
+    cdef Lanes found = Lanes(
+        strip.x0 + at // channels, 0, at % channels, min(lanes, length), strip.triples
+    )
     found.pixels = <uint32_t>(found.channel + found.count - 1) // <uint32_t>channels + 1
     return found
 
@@ -102,7 +114,7 @@ cdef inline int fill_indices(
             within[p][j] = k * channels * size + at if at < size else -1
     for i in range(VECTOR // lane):
         origins[i] = ((step.start[x] - strip.source0) * channels + c) * size
-        if i + 1 < block.count:
+        if moves_on(block, i):
             c += 1
             if c == channels:
                 x, c = x + 1, 0
@@ -130,7 +142,7 @@ cdef inline void fill_weights(
     cdef ptrdiff_t firsts[VECTOR]
     for i in range(VECTOR // lane if words else 0):
         firsts[i] = x
-        c += i + 1 < block.count
+        c += moves_on(block, i)
         x, c = x + words if c == channels else x, 0 if c == channels else c
     for k in range(words):
         for i in range(VECTOR // lane):
@@ -142,8 +154,8 @@ cdef inline int fill_lanes(
 ) noexcept nogil:
     # Tables compete with the source for the cache, so blocks share whatever they can.
     cdef const Pass* step = &stage.across
-    cdef ptrdiff_t lanes = VECTOR // lane, period = period_of(stage, lanes), n, i, shift, used = 0
-    cdef ptrdiff_t weights_size = step.words * VECTOR
+    cdef ptrdiff_t lanes = block_values(strip, lane), period = period_of(stage, lanes)
+    cdef ptrdiff_t weights_size = step.words * VECTOR, n, i, shift, used = 0
     cdef int windows = strip.windows, needed = 0
     cdef uint32_t latest[1 << PATTERN_BITS]  # for each hash, a block's number plus 1
     cdef uint32_t* slot
@@ -210,37 +222,55 @@ cdef double pick_cost(int windows, int picks) noexcept nogil:
 
 
 cdef void choose_picks(const Stage* stage, Strip* strip) noexcept nogil:
-    """Picks share their loads, but together reach further and may need more windows."""
+    """Picks share their loads, but together reach further and may need more windows.
+
+    Triples waste a lane in four, but need only one window.
+    """
     cdef const Pass* step = &stage.across
-    cdef int taps = lane_taps(step.loop, step.reads), windows
-    cdef double cost, best = 0
+    cdef int taps = lane_taps(step.loop, step.reads), windows, option
+    cdef bint may_triple = (
+        can_triple(step.loop, step.reads) and stage.channels == 3 and strip.x1 - strip.x0 >= PARTS
+    )
+    cdef bint converts = step.loop == LOOP_REAL and size_of(step.reads) < 4
+    cdef double cost, best = 0, weighing = step.words * (3.5 if converts else 1.5)
     cdef Strip trial = strip[0]
-    strip.picks = strip.windows = 1
-    if step.taps <= taps:
+    strip.picks, strip.windows, strip.triples = 1, 1, False
+    if step.taps <= taps and not may_triple:
         return
-    trial.picks, trial.windows = 1, 0
-    while trial.picks <= MAX_PICKS:
-        windows = fill_blocks(stage, &trial, min(strip.blocks, <ptrdiff_t>SAMPLE_BLOCKS))
-        cost = pick_cost(windows, trial.picks) * round_up(step.taps, trial.picks * taps)
-        if trial.picks == 1 or cost < best:
+    trial.windows = 0
+    for option in range(MAX_PICKS * (1 + may_triple)):
+        trial.picks, trial.triples = 1 + option % MAX_PICKS, option >= MAX_PICKS
+        if trial.picks > 1 and step.taps <= taps:
+            continue
+        trial.blocks = min(count_blocks(stage, &trial), <ptrdiff_t>SAMPLE_BLOCKS)
+        windows = fill_blocks(stage, &trial, trial.blocks)
+        cost = pick_cost(windows, trial.picks) * round_up(step.taps, trial.picks * taps) / taps
+        cost = (cost + weighing + 3) * (4.0 / 3 if trial.triples else 1)
+        if option == 0 or cost < best and not (trial.triples and windows > 1):
             best, strip.picks, strip.windows = cost, trial.picks, windows
-        trial.picks += 1
+            strip.triples = trial.triples
+
+
+cdef ptrdiff_t count_blocks(const Stage* stage, const Strip* strip) noexcept nogil:
+    cdef ptrdiff_t lanes = block_values(strip, lane_size(stage.across.loop, stage.across.reads))
+    return ((strip.x1 - strip.x0) * stage.channels + lanes - 1) // lanes
 
 
 cdef bint build_gather(Stage* stage, Strip* strip, const Strip* previous) noexcept nogil:
     cdef const Pass* step = &stage.across
-    cdef ptrdiff_t lanes = VECTOR // lane_size(step.loop, step.reads)
     cdef ptrdiff_t length = (strip.x1 - strip.x0) * stage.channels
     cdef ptrdiff_t i, w, group, furthest = 0
     cdef size_t vectors, size
     cdef int needed
-    strip.blocks = (length + lanes - 1) // lanes
-    strip.partial = length * size_of(step.writes) if length < lanes else 0
     strip.vectors = strip.records = NULL
-    if previous:
+    if previous and strip.x1 - strip.x0 >= PARTS:
         strip.picks, strip.windows = previous.picks, previous.windows
+        strip.triples = previous.triples
     else:
         choose_picks(stage, strip)
+    strip.blocks, strip.partial = count_blocks(stage, strip), 0
+    if length < block_values(strip, lane_size(step.loop, step.reads)):
+        strip.partial = length * size_of(step.writes)
     while True:
         vectors = strip.blocks * (strip.windows * strip.picks + step.words) * VECTOR
         size = vectors + strip.blocks * record_size(strip.windows)
