@@ -61,10 +61,10 @@ class Axis:
 
     def spread(self, bound: Range) -> Range:
         """The range of outputs. It is exact for whole weights and a range of ints."""
-        sums = np.stack([self.weight.clip(0, None).sum(1), self.weight.clip(None, 0).sum(1)], 1)
-        pairs = np.unique(sums, axis=0).tolist()
-        if isinstance(bound[0], int) and (sums == np.rint(sums)).all():
-            pairs = [(int(up), int(down)) for up, down in pairs]
+        # As complex numbers, the pairs of positive and negative sums are quick to sort.
+        sums = np.unique(self.weight.clip(0, None).sum(1) + 1j * self.weight.clip(None, 0).sum(1))
+        number = int if isinstance(bound[0], int) and (sums == np.rint(sums)).all() else float
+        pairs = [(number(pair.real), number(pair.imag)) for pair in sums.tolist()]
         low, high = bound
         return (
             min(up * low + down * high for up, down in pairs),
