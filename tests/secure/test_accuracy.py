@@ -207,6 +207,24 @@ def test_tracing_takes_no_memory_for_the_values():
     assert peak < 20e6
 
 
+def test_a_dry_run_forgets_the_steps_that_it_has_used():
+    def peak(length):
+        def job(x):
+            for _ in range(length):
+                x = np.tanh(x)
+            return x
+
+        graph = secure.trace(job, *shared(x=x), reveal_to="a")
+        tracemalloc.start()
+        secure.dry_run(graph, x=x)
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    x = np.zeros(20_000, np.float32)
+    assert peak(20) < 2 * peak(2)
+
+
 WIDE = secure.public(np.array([1, 86400, 10**9]))
 
 

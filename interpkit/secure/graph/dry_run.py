@@ -1,7 +1,8 @@
 """A job in plaintext fixed point, beside NumPy, to see each node's range and error."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,19 +81,19 @@ def _residue(x: _Opened, bits: int, offset: int) -> Any:
 
 
 def _spline(x: _Opened, pieces: Table, shift: int, detail: int) -> Array:
-    coefficients = np.moveaxis(pieces.array[x.truncated(shift) & 127], -1, 0)
+    index = x.truncated(shift) & 127
+    coefficients = [column.take(index) for column in pieces.array.T]
     powers = []
     for masked in x.masked(0), x.mask:
         fraction = _signed(np.left_shift(masked, word(64 - shift)) >> word(64 - detail))
         powers.append([1 << detail, fraction])
         for _ in coefficients[2:]:
             powers[-1].append(powers[-1][-1] * fraction + (1 << detail - 1) >> detail)
-    terms = [
-        coefficient * (math.comb(j, i) * (-1) ** i * powers[0][j - i] * powers[1][i])
-        for j, coefficient in enumerate(coefficients)
-        for i in range(j + 1)
-    ]
-    return np.asarray(sum(terms)).view(np.uint64)
+    total = np.zeros(x.value.shape, np.int64)
+    for j, coefficient in enumerate(coefficients):
+        for i in range(j + 1):
+            total += coefficient * (math.comb(j, i) * (-1) ** i * powers[0][j - i] * powers[1][i])
+    return total.view(np.uint64)
 
 
 def _guard(x: _Opened, limit: int, bits: int) -> None:
@@ -127,15 +128,26 @@ _MEANING: dict[str, Callable[..., Any]] = {
 
 
 class _Machine:
-    def __init__(self, known: dict[bytes, Array]) -> None:
+    """Computes steps on demand. Each of `roots` may be asked for once, and is then forgotten."""
+
+    def __init__(self, known: dict[bytes, Array], roots: Sequence[Step]) -> None:
         self.known = known  # NumPy's values, by node
         self.data: dict[bytes, Any] = {}  # by step
+        self.uses = Counter(each.key for step in in_order(roots) for each in step.inputs)
+        self.uses.update(root.key for root in roots)
         self.random = np.random.default_rng(0)
 
+    def prepare(self, steps: Sequence[Step]) -> None:
+        for step in in_order(steps, lambda each: each.key in self.data):
+            self.data[step.key] = self.compute(step, [self.take(each) for each in step.inputs])
+
     def get(self, root: Step) -> Any:
-        for step in in_order([root], lambda each: each.key in self.data):
-            self.data[step.key] = self.compute(step, [self.data[each.key] for each in step.inputs])
-        return self.data[root.key]
+        self.prepare([root])
+        return self.take(root)
+
+    def take(self, step: Step) -> Any:
+        self.uses[step.key] -= 1
+        return self.data[step.key] if self.uses[step.key] else self.data.pop(step.key)
 
     def compute(self, step: Step, inputs: list[Any]) -> Any:
         params = step.params
@@ -185,17 +197,19 @@ def dry_run(graph: Graph, /, **inputs: Any) -> DryRun:
         source.spec.check(array, source.label, ranged=source.ranged)
         node = input_node(source)
         known[node.key] = array.astype(node.dtype, copy=False)
-    machine, program = _Machine(known), graph.program
+    program = graph.program
     checks: dict[bytes, list[Step]] = {}
+    roots = [value.source for value in program.values.values() if isinstance(value.source, Step)]
     for step in program.online:
         if step.kind in ("guard", "zero"):
             checks.setdefault(step.node.key, []).append(step)
-    reports = []
+            roots.append(step)
+    machine, reports = _Machine(known, roots + [each.step for each in program.results]), []
     for number, node in enumerate(graph.nodes):
         for check in checks.get(node.key, []):
-            ready = [machine.get(each) for each in check.inputs]
+            machine.prepare(check.inputs)
             try:
-                machine.data[check.key] = machine.compute(check, ready)
+                machine.get(check)
             except RangeError as error:
                 raise RangeError(f"node {number} ({node!r}) is out of range: {error}") from None
         if node.key in program.values:
