@@ -164,7 +164,10 @@ class Arithmetic(Circuit):
         scales, excess = self._shed(x, y, excess, fine)
         weighs = any(v.row_sum or (v.public is not None and op != "multiply") for v in (x, y))
         if 0 < excess <= 2 and scales == [FRACTION] * 2 and not fine and self._mirrored(x, y):
-            scales, excess = [FRACTION - 1] * 2, 0  # far cheaper than a second product
+            # Truncating the operands spares a second product, and a truncation of the result.
+            sizes = [math.prod(v.shape) for v in (x, y)]
+            if scales != [x.scale, y.scale] or math.prod(shape) >= sum(sizes):
+                scales, excess = [FRACTION - 1] * 2, 0
         widths = [
             v.magnitude.bit_length() - v.scale + s for v, s in zip((x, y), scales, strict=True)
         ]
