@@ -10,6 +10,7 @@ from interpkit.secure.graph.circuit import UnprovenError, Value
 from interpkit.secure.graph.lowering import Lowering
 from interpkit.secure.graph.node import Node, in_order, label_of
 from interpkit.secure.graph.piecewise import negate_bit
+from interpkit.secure.graph.rules import RULES
 from interpkit.secure.graph.steps import BOTH, Step
 from interpkit.secure.spec import FRACTION, ROOM, Encoding, Spec
 
@@ -97,8 +98,9 @@ def compile_graph(nodes: Sequence[Node], outputs: Sequence[Output]) -> Program:
     lowering = Lowering(nodes, [output.node for output in outputs if output.receiver])
     c = lowering.c
     for node in nodes:
-        with _blaming(node):
-            lowering.lower(node)
+        if node.owner == "shared":
+            with _blaming(node):
+                lowering.lower(node, RULES[node.op])
     finals = []
     for output in outputs:
         c.node = output.node
