@@ -7,6 +7,7 @@ that is sent. INTERPKIT_ISA=avx2 picks other kernels.
 
 import argparse
 import hashlib
+import itertools
 import math
 import re
 import subprocess
@@ -29,6 +30,7 @@ from interpkit.secure import nn, ring
 from interpkit.secure.net import memory_networks
 from interpkit.secure.randomness import Stream, fresh_seed
 from interpkit.secure.runtime.dealer import deal
+from interpkit.secure.runtime.schedule import Schedule
 
 MODELS = Path(__file__).parents[1] / "build" / "models"  # `make test-models` fills it
 SECONDS = 0.05  # spent on the repeats of one figure
@@ -198,11 +200,24 @@ def _stored(kind: str, shape: tuple[int, ...], dtype: str) -> str:
 
 
 def _resized(shape: tuple[int, ...], dtype: str, size: tuple[int, ...], **options: str) -> str:
-    """The floor resizes as many bytes of float64, and draws the pad."""
+    """The floor resizes as many bytes of float64, and draws the pad.
+
+    Pillow has no float64, so its floor is the area filter, which has fewer taps.
+    """
     a = secure.split(noise(np.random.default_rng(0), shape, dtype), range=(0, 65535))[0]
     real, resize = np.ones(shape), partial(ik.resize, size=size, axes=(0, 1), threads=1)
     plain = options if options["convention"] != "pillow" else {"method": "area"}
     return _beside(lambda: resize(a, **options), lambda: _draw(resize(real, **plain).size))
+
+
+def _first_resized(shape: tuple[int, ...], size: tuple[int, ...]) -> str:
+    """To a new width each time, so that no taps are cached."""
+    real, widths = np.ones(shape), itertools.count(size[1])
+    a, resize = secure.split(real)[0], partial(ik.resize, method="cubic", axes=(0, 1), threads=1)
+    return _beside(
+        lambda: resize(a, (size[0], next(widths))),
+        lambda: _draw(resize(real, (size[0], next(widths))).size),
+    )
 
 
 def _shares() -> Cases:
@@ -217,6 +232,8 @@ def _shares() -> Cases:
     for (shape, size), dtype, convention, method in dict.fromkeys(cases):
         name = f"resize {'x'.join(map(str, shape))} {dtype} {convention} {method}"
         yield name, partial(_resized, shape, dtype, size, convention=convention, method=method)
+    for shape, size in GEOMETRIES[1::3]:
+        yield f"first resize {'x'.join(map(str, shape))}", partial(_first_resized, shape, size)
 
 
 def _numpy() -> Cases:
@@ -252,7 +269,7 @@ def _layers() -> Cases:
 
 
 def _product(batch: int, rows: int, depth: int, columns: int) -> str:
-    """The floor is NumPy's product of float64."""
+    """The floor is NumPy's product of float64, whose threads all count."""
     x, y = _draw(batch * rows * depth), _draw(batch * depth * columns)
     x, y = x.reshape(batch, rows, depth), y.reshape(batch, depth, columns)
     seconds = _seconds(lambda: ring.matmul(x, y, 1))
@@ -280,7 +297,7 @@ def _graph_work(kind: str, job: Callable, **arrays: object) -> Run:
         return trace
     graph = trace()
     return {
-        "cost": partial(secure.cost, graph),
+        "cost": lambda: Schedule(graph.program.online, []),  # `cost` keeps what it finds
         "save": graph.to_bytes,
         "load": partial(secure.Graph.from_bytes, graph.to_bytes()),
         "dry_run": partial(secure.dry_run, graph, **arrays),
