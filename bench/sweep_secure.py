@@ -102,13 +102,13 @@ GEOMETRIES = [
 
 
 def _seconds(run: Run) -> float:
-    """The least processor time of two calls or more."""
+    """The least processor time of three calls or more, since the first ones map memory."""
     best, end = math.inf, time.perf_counter() + SECONDS
     for count in range(1000):
         start = time.process_time()
         run()
         best = min(best, time.process_time() - start)
-        if count and time.perf_counter() > end:
+        if count > 1 and time.perf_counter() > end:
             break
     return best
 
