@@ -139,6 +139,8 @@ cdef inline void add_reals(
             x = pixels[r]
             if f.reads == I16:
                 x = to_f32(shr_i32(shl_32(x, 16 - 16 * t), 16))
+            elif bits < 32 and (t + 1) * bits == 32:
+                x = to_f32(shr_u32(x, t * bits))
             elif bits < 32:
                 x = to_f32(and_bits(shr_u32(x, t * bits), splat_32((1 << bits) - 1)))
             sums[r] = weigh(
@@ -276,6 +278,8 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
             elif f.reads == F32 and not FREE_MASKS and not record.padded:
                 sum_groups(sums, &b, unpadded(f))
             else:
+                if f.reads == F32 and not FREE_MASKS:
+                    barrier()  # or both branches' loads move above them, and spill
                 sum_groups(sums, &b, f)
             at = record.target
             if f.blends:

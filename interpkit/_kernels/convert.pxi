@@ -55,7 +55,7 @@ cdef inline void from_integers(real* to, const integer* values, ptrdiff_t n) noe
 
 
 cdef void to_reals(real* to, const uint8_t* row, Element element, ptrdiff_t n) noexcept nogil:
-    cdef ptrdiff_t i
+    cdef ptrdiff_t i, size
     if element == U8:
         from_integers(to, row, n)
     elif element == I8:
@@ -64,6 +64,10 @@ cdef void to_reals(real* to, const uint8_t* row, Element element, ptrdiff_t n) n
         from_integers(to, <const uint16_t*>row, n)
     elif element == I16:
         from_integers(to, <const int16_t*>row, n)
+    elif element == F16 and HAS_F16 and real is float:
+        for i in range((n + LANES - 1) // LANES):  # `to` has room for a whole vector
+            size = 2 * min(n - i * LANES, <ptrdiff_t>LANES)
+            store(to + i * LANES, widen_f16(load_part(row + 2 * i * LANES, size)))
     elif element == F16:
         for i in range(n):
             to[i] = from_half((<const uint16_t*>row)[i])
@@ -97,7 +101,7 @@ cdef inline void to_integers(integer* to, const real* values, ptrdiff_t n) noexc
 
 
 cdef void from_reals(uint8_t* row, const real* values, Element element, ptrdiff_t n) noexcept nogil:
-    cdef ptrdiff_t i
+    cdef ptrdiff_t i, size
     if element == U8:
         to_integers(row, values, n)
     elif element == I8:
@@ -106,6 +110,10 @@ cdef void from_reals(uint8_t* row, const real* values, Element element, ptrdiff_
         to_integers(<uint16_t*>row, values, n)
     elif element == I16:
         to_integers(<int16_t*>row, values, n)
+    elif element == F16 and HAS_F16 and real is float:
+        for i in range((n + LANES - 1) // LANES):
+            size = 2 * min(n - i * LANES, <ptrdiff_t>LANES)
+            store_part(row + 2 * i * LANES, narrow_f16(load(values + i * LANES)), size)
     elif element == F16:
         for i in range(n):
             (<uint16_t*>row)[i] = to_half(<float>values[i])

@@ -80,7 +80,7 @@ cdef bint can_blend(const Stage* stage) noexcept nogil:
     """Whether output rows have two taps, and so seldom share one that a ring cannot pay."""
     return (
         can_fuse(stage) and not stage.wide
-        and stage.y.width == 2 and 4 * stage.y.old >= 5 * stage.y.new
+        and stage.y.width == 2 and 4 * stage.y.old >= (5 if VECTOR == 64 else 6) * stage.y.new
         and (stage.arithmetic == TRUNCATED or stage.down.loop == LOOP_REAL and stage.reads != U8)
     )
 

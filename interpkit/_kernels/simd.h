@@ -49,6 +49,7 @@ typedef VECTOR_OF(double) vf64;
 FN vec zero(void) { return (vec){0}; }
 FN vec load(const void *p) { vec v; memcpy(&v, p, VECTOR); return v; }
 FN void store(void *p, vec v) { memcpy(p, &v, VECTOR); }
+FN void barrier(void) { __asm__ volatile("" ::: "memory"); }
 FN void prefetch(const void *p) { __builtin_prefetch(p); }
 FN void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 FN vec splat_16(int16_t x) { return (vec)((vi16){0} + x); }
@@ -84,6 +85,20 @@ FN void end_streams(void) { _mm_sfence(); }
 FN void stream(void *p, vec v) { store(p, v); }
 FN void end_streams(void) {}
 FN vec keep(vec v) { return v; }
+#endif
+
+#if defined(IK_AVX512)
+enum { HAS_F16 = 1 };
+FN vec widen_f16(vec a) { return (vec)_mm512_cvtph_ps(_mm512_castsi512_si256(a)); }
+FN vec narrow_f16(vec a) { return _mm512_castsi256_si512(_mm512_cvtps_ph((vf32)a, 0)); }
+#elif defined(IK_NEON)
+enum { HAS_F16 = 1 };
+FN vec widen_f16(vec a) { return (vec)vcvt_f32_f16(vget_low_f16((float16x8_t)a)); }
+FN vec narrow_f16(vec a) { return (vec)vcombine_f16(vcvt_f16_f32((float32x4_t)a), vcvt_f16_f32((float32x4_t)a)); }
+#else
+enum { HAS_F16 = 0 };
+FN vec widen_f16(vec a) { __builtin_trap(); }
+FN vec narrow_f16(vec a) { __builtin_trap(); }
 #endif
 
 #if !defined(IK_AVX512)

@@ -18,9 +18,11 @@ cdef extern from "simd.h" nogil:
         FREE_MASKS  # the *_live_* primitives cost no more than the plain ones
         CAN_STREAM  # `stream` is more than a store
         REGISTERS
+        HAS_F16     # `widen_f16` and `narrow_f16` exist
         MAX_DIGITS  # digits in a signed weight of 24 bits
         SPLIT_64    # `mul_64` is made of 32-bit products, which a long sum can keep apart
 
+    void barrier()  # the compiler moves no load across it
     vec zero()
     vec keep(vec v)  # has the compiler compute it here, into a register
     vec load(const void* p)
@@ -77,6 +79,8 @@ cdef extern from "simd.h" nogil:
     vec mul_live_f64(vec x, vec weight)
     vec to_f32(vec a)
     vec widen_f32(vec a)  # the low lanes, as float64
+    vec widen_f16(vec a)  # the low lanes, as float32
+    vec narrow_f16(vec a)
     vec round_f32(vec a)  # to int32, half to even
 
     # The low lanes, as int32.
