@@ -5,7 +5,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 SOURCES := setup.py $(shell find interpkit -name '*.pyx' -o -name '*.px[di]' -o -name '*.h')
 
-.PHONY: demo test test-models with-torch lint bench bench-secure test-asan test-cross test-install clean
+.PHONY: demo test test-models with-torch lint bench bench-secure sweep chart
+.PHONY: test-asan test-cross test-install clean
 .PRECIOUS: .venv/group-%
 
 demo: .venv/built .venv/group-demo
@@ -32,6 +33,17 @@ bench: .venv/built .venv/group-bench build/pillow-simd
 
 bench-secure: .venv/built .venv/group-test .venv/group-torch
 	$(BIN)/python bench/secure.py $(ARGS)
+
+# Every function and command, on inputs that the benchmarks do not use.
+sweep: .venv/built .venv/group-bench
+	for part in plain secure commands; do $(BIN)/python bench/sweep_$$part.py || exit; done
+
+# Runs the benchmarks that docs/speed.svg shows, and draws it.
+chart: .venv/built .venv/group-bench build/pillow-simd
+	$(BIN)/python bench/resize.py --threads 1
+	$(BIN)/python bench/pipelines.py --threads 1 --suite preprocess command
+	$(BIN)/python bench/secure.py --quick
+	$(BIN)/python bench/chart.py
 
 test-asan: .venv/group-build .venv/group-test
 	.ci/asan

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import onnxruntime
 from against_torch import GROUPS
-from harness import geometric_mean, noise, race, verdict
+from harness import Means, geometric_mean, noise, race, verdict
 from onnx import TensorProto, helper
 
 import interpkit as ik
@@ -38,7 +38,7 @@ def session_for(
     return onnxruntime.InferenceSession(model.SerializeToString(), config)
 
 
-def run(options: Namespace, threads: int) -> None:
+def run(options: Namespace, threads: int) -> Means:
     rng = np.random.default_rng(options.seed)
     print(f"\nonnxruntime {onnxruntime.__version__}, {threads} thread(s)")
     print(f"{'microseconds':72} {'ours':>8} {'theirs':>8}")
@@ -60,3 +60,4 @@ def run(options: Namespace, threads: int) -> None:
             found.append(peer / mine)
     if found:
         print(f"mean {geometric_mean(found):.2f}x, worst {verdict(min(found), 1)}")
+    return {("ONNX Resize", "onnxruntime"): geometric_mean(found)} if found else {}

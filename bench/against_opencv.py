@@ -8,7 +8,7 @@ from functools import partial
 
 import cv2
 import numpy as np
-from harness import geometric_mean, memory_floor, noise, race, verdict
+from harness import Means, geometric_mean, memory_floor, noise, race, verdict
 
 import interpkit as ik
 from interpkit import cv_compat
@@ -108,12 +108,13 @@ def time_grid(options: Namespace) -> list[Result]:
     return results
 
 
-def summarise(results: list[Result], share: float) -> None:
+def summarise(results: list[Result], share: float) -> Means:
+    means = {}
     for dtype, targets in TARGETS.items():
         for method, target in zip(FLAGS, targets, strict=True):
             group = [r for r in results if (r.dtype, r.method, r.averaged) == (dtype, method, True)]
             if group:
-                mean = geometric_mean(r.ratio for r in group)
+                mean = means[f"{dtype} {method}", "OpenCV"] = geometric_mean(r.ratio for r in group)
                 ceiling = geometric_mean(r.theirs / r.floor for r in group)
                 print(f"{dtype:8}{method:8} {verdict(mean, target * share)}; floor {ceiling:.1f}x")
     short = [r for r in results if r.ratio < 2 * share and r.ours > 1.5 * r.floor]
@@ -121,6 +122,7 @@ def summarise(results: list[Result], share: float) -> None:
     print(*short, sep="\n")
     slower = [r for r in results if r.ratio < 1]
     print(f"{len(slower)} cases are slower than OpenCV", *slower, sep="\n")
+    return means
 
 
 def time_loader(options: Namespace, share: float) -> None:
@@ -164,14 +166,15 @@ def compare(
         )
 
 
-def run(options: Namespace, threads: int) -> None:
+def run(options: Namespace, threads: int) -> Means:
     share = 1 if ik.isa() == "avx512" else 0.75
     cv2.setNumThreads(threads)
     cv_compat.setNumThreads(threads)
     print(f"\nOpenCV {cv2.__version__}, {threads} thread(s)")
     results = time_grid(options)
     print()
-    summarise(results, share)
+    means = summarise(results, share)
     if threads == 1 and options.only.search("small calls"):
         time_loader(options, share)
         time_tiny(options, share)
+    return means

@@ -17,7 +17,7 @@ import kornia_rs
 import numpy as np
 import torch
 from against_opencv import SHAPES, Shape, odd_shapes
-from harness import geometric_mean, noise, race, verdict
+from harness import Means, geometric_mean, noise, race, verdict
 from PIL import Image
 
 import interpkit as ik
@@ -96,7 +96,7 @@ def ours_checked(image: np.ndarray, size: Shape, method: str, stock: Runner) -> 
     return ours
 
 
-def run(options: Namespace, threads: int) -> None:
+def run(options: Namespace, threads: int) -> Means:
     torch.set_num_threads(threads)
     rng = np.random.default_rng(options.seed)
     shapes = SHAPES + odd_shapes(rng)
@@ -114,8 +114,11 @@ def run(options: Namespace, threads: int) -> None:
             cells = (f"{seconds[p] * 1e6:11.0f}" if p in seconds else f"{'-':>11}" for p in PEERS)
             print(f"{name:44} {ours * 1e6:8.0f}", *cells, f"{min(times) / ours:6.2f}x", flush=True)
             ratios.setdefault(method, []).append((min(times) / ours, seconds["Pillow"] / ours))
+    means = {}
     for method, pairs in ratios.items():
         best, stock = zip(*pairs, strict=True)
+        means[f"antialiased {method}", "Pillow"] = geometric_mean(stock)
+        means[f"antialiased {method}", "the fastest peer"] = geometric_mean(best)
         print(
             f"{method:8} fastest peer {verdict(geometric_mean(best), 2)}, worst {min(best):.2f}x; "
             f"Pillow {verdict(geometric_mean(stock), 5)}, worst {min(stock):.2f}x"
@@ -132,3 +135,4 @@ def run(options: Namespace, threads: int) -> None:
                 ours, theirs = race([ours_checked(image, new, method, stock), stock], 2)
                 found.append(theirs / ours)
             print(f"{name:16} {geometric_mean(found):5.1f}x, worst {verdict(min(found), 1)}")
+    return means

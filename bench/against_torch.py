@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from harness import geometric_mean, memory_floor, noise, race, verdict
+from harness import Means, geometric_mean, memory_floor, noise, race, verdict
 
 from interpkit import torch_compat
 
@@ -75,7 +75,7 @@ def backward_of(
     return partial(torch.autograd.grad, resize(leaf), leaf, grad, retain_graph=True)
 
 
-def run(options: Namespace, threads: int) -> None:
+def run(options: Namespace, threads: int) -> Means:
     torch.set_num_threads(threads)
     rng = np.random.default_rng(options.seed)
     print(f"\ntorch {torch.__version__}, {threads} thread(s)")
@@ -112,3 +112,4 @@ def run(options: Namespace, threads: int) -> None:
     for (group, direction), found in ratios.items():
         mean = verdict(geometric_mean(found), 2 if group in TARGETED else 1)
         print(f"{group:28} {direction:9} {mean}, worst {verdict(min(found), 1)}")
+    return {(" ".join(work), "torch"): geometric_mean(found) for work, found in ratios.items()}

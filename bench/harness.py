@@ -1,7 +1,11 @@
-"""Side-by-side timing, and the memory floor."""
+"""Side-by-side timing, the memory floor, and the figures that the chart draws."""
 
+import json
 import math
+import os
 import platform
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -10,7 +14,10 @@ import numpy as np
 
 import interpkit as ik
 
+Means = dict[tuple[str, str], float]  # speed-ups, by work and peer
+
 SAMPLE_SECONDS = 0.002
+FIGURES = Path(__file__).parents[1] / "build" / "speed.jsonl"
 
 
 def race(runners: Sequence[Callable[[], object]], rounds: int) -> list[float]:
@@ -32,6 +39,18 @@ def _sample(run: Callable[[], object], repeats: int) -> float:
     for _ in range(repeats):
         run()
     return (time.perf_counter() - start) / repeats
+
+
+def time_process(command: Sequence[object], **environment: str) -> tuple[float, float, int]:
+    """A command's seconds, CPU seconds and peak bytes of memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        # A child of this process would start with its peak, so GNU time stands between.
+        timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
+        start = time.perf_counter()
+        subprocess.run(timed, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
+        seconds = time.perf_counter() - start
+        user, system, peak = map(float, report.read().split())
+    return seconds, user + system, int(peak) * 1024
 
 
 def memory_floor(source: np.ndarray, share: float, result: np.ndarray) -> Callable[[], object]:
@@ -58,6 +77,13 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 def verdict(ratio: float, target: float) -> str:
     return f"{ratio:.2f}x (target {target:g}x{'' if ratio >= target else ', MISSED'})"
+
+
+def record(work: str, peer: str, ratio: float) -> None:
+    """Keep a speed-up for chart.py, which takes the latest of each."""
+    FIGURES.parent.mkdir(exist_ok=True)
+    with FIGURES.open("a") as file:
+        print(json.dumps({"work": work, "peer": peer, "ratio": ratio, "on": machine()}), file=file)
 
 
 def machine() -> str:

@@ -1,12 +1,9 @@
 """Time `preprocess`, the command line and Zarr to Zarr. docs/speed.md gives the method."""
 
 import argparse
-import os
 import shlex
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,7 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from harness import machine, race, verdict
+from harness import machine, race, record, time_process, verdict
 from PIL import Image
 from skimage import data
 
@@ -129,18 +126,8 @@ def time_preprocess(options: argparse.Namespace, threads: int) -> None:
                 f"{verdict(b / a, target)}",
                 flush=True,
             )
-
-
-def measure(command: Sequence[object], **environment: str) -> tuple[float, float, int]:
-    """A command's seconds, CPU seconds and peak bytes of memory."""
-    with tempfile.NamedTemporaryFile("r") as report:
-        # A child of this process would start with its peak, so GNU time stands between.
-        timed = ["/usr/bin/time", "-f", "%U %S %M", "-o", report.name, *map(str, command)]
-        start = time.perf_counter()
-        subprocess.run(timed, env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
-        seconds = time.perf_counter() - start
-        user, system, peak = map(float, report.read().split())
-    return seconds, user + system, int(peak) * 1024
+            if threads == 1 and name.startswith("stretch"):
+                record("preprocess", name.partition(", ")[2], b / a)
 
 
 def time_command(options: argparse.Namespace, threads: int) -> None:
@@ -165,7 +152,7 @@ def time_command(options: argparse.Namespace, threads: int) -> None:
         for _ in range(2):
             for name, command in commands.items():
                 one = {"MAGICK_THREAD_LIMIT": "1", "VIPS_CONCURRENCY": "1"}
-                times[name].append(measure(["sh", "-c", command], **one))
+                times[name].append(time_process(["sh", "-c", command], **one))
                 results = list(target.iterdir())
                 if [Image.open(path).width for path in results] != [800] * 48:
                     raise SystemExit(f"{name}: wrong results")
@@ -175,6 +162,8 @@ def time_command(options: argparse.Namespace, threads: int) -> None:
             seconds, cpu, _ = min(samples)
             ratio = seconds / min(times["interpkit"])[0]
             print(f"{name:14} {seconds:5.2f} s, CPU {cpu:5.2f} s, {ratio:.2f}x ours", flush=True)
+            if threads == 1 and name != "interpkit":
+                record("JPEG folder", name, ratio)
 
 
 def time_zarr(options: argparse.Namespace, threads: int) -> None:
@@ -187,7 +176,7 @@ def time_zarr(options: argparse.Namespace, threads: int) -> None:
             source = zarr.create_array(paths[0], shape=(side, side), chunks=tile.shape, dtype="u1")
             for y in range(0, side, 2000):
                 source[y : y + 2000] = np.tile(tile, (1, side // 2000))
-            seconds, cpu, peak = measure([sys.executable, "-c", ZARR_TO_ZARR, *paths, threads])
+            seconds, cpu, peak = time_process([sys.executable, "-c", ZARR_TO_ZARR, *paths, threads])
             corner = ik.resize(source[:5000, :5000], scale=0.37, convention="pillow")[:1800, :1800]
             if not np.array_equal(zarr.open_array(paths[1])[:1800, :1800], corner):
                 raise SystemExit("Zarr: wrong result")

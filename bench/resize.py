@@ -6,9 +6,9 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-from harness import machine
+from harness import machine, record
 
-SUITES = ("opencv", "pillow", "torch", "onnx", "all")
+SUITES = ("opencv", "pillow", "torch", "onnx")
 
 
 def main() -> None:
@@ -32,7 +32,10 @@ def main() -> None:
     for suite in options.suite:
         for threads in options.threads:
             os.environ["OMP_NUM_THREADS"] = str(threads)
-            import_module(f"against_{suite}").run(options, threads)
+            means = import_module(f"against_{suite}").run(options, threads)
+            if threads == 1 and not (options.only.pattern or options.out):
+                for (work, peer), ratio in means.items():
+                    record(work, peer, ratio)
 
 
 if __name__ == "__main__":

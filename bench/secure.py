@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import secure_cases
-from harness import machine, verdict
+from harness import machine, record, verdict
 from secure_cases import MODELS, RESIZES, SIDE
 from three_roles import Figures, measure
 
@@ -149,6 +149,8 @@ def _compare(case: str, options: argparse.Namespace) -> None:
     if rows:
         best = min(row["seconds"] for row in rows.values())
         print(f"    time: {verdict(best / figures.seconds, SPEED_TARGETS[case])}")
+        if len(options.peers) == len(peers.RECIPES):
+            record(case, "CrypTen and SPU", best / figures.seconds)
     target, rivals = BYTE_TARGETS.get(case, (1, ()))
     if sizes := [rows[peer]["bytes"] for peer in rivals if peer in rows]:
         print(f"    fewer bytes: {verdict(min(sizes) / size, target)}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import cv2
+import dask.array
 import numpy as np
 import torch
 from against_onnx import SETTINGS, session_for
@@ -241,3 +242,33 @@ def all_cases(threads: int) -> Iterator[Case]:
         onnx_cases(threads),
         option_cases(),
     )
+
+
+def resizing(shape: Sides, dtype: str, scale: float, **options: object) -> Runner:
+    return partial(ik.resize, np.ones(shape, dtype), scale=scale, **options)
+
+
+def gradient(count: int) -> Runner:
+    resizer = ik.Resizer((32 * count, 64, 56, 56), scale=1.5, axes=(2, 3), convention="torch")
+    return partial(resizer.backward, np.ones(resizer.output_shape, np.float32))
+
+
+def lazily(count: int) -> Runner:
+    image = dask.array.from_array(np.ones((4000 * count, 6000), np.uint8), 2000, name=False)
+    return lambda: ik.resize(image, scale=0.37).compute(scheduler="sync")
+
+
+# Each makes a job of n times its usual size, which is already too large for the cache.
+GROWTH: dict[str, Callable[[int], Runner]] = {
+    "taller": lambda n: resizing((3000 * n, 4000, 3), "uint8", 0.6, method="cubic"),
+    "wider": lambda n: resizing((3000, 4000 * n, 3), "uint8", 0.6, convention="pillow"),
+    "more channels": lambda n: resizing((500, 600, 30 * n), "float32", 0.7, axes=(0, 1)),
+    "more tiny planes": lambda n: resizing((200_000 * n, 7, 7), "float32", 2, axes=(1, 2)),
+    "deeper volume": lambda n: resizing((100 * n, 400, 400), "int16", 0.9, axes=(0, 1, 2)),
+    "longer signal": lambda n: resizing((4_000_000 * n, 2), "float32", 0.9183, axes=0),
+    "backward, larger batch": gradient,
+    "preprocess, more images": lambda n: partial(
+        ik.preprocess, [np.ones((400 + i % 200, 500, 3), "u1") for i in range(100 * n)], (224, 224)
+    ),
+    "Dask, more chunks": lazily,
+}

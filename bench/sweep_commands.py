@@ -17,9 +17,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from harness import machine
+from harness import machine, time_process
 from PIL import Image
-from pipelines import measure
 from skimage import data
 
 import interpkit as ik
@@ -120,12 +119,12 @@ def clients() -> Iterator[Case]:
 
 
 def sample(command: str) -> tuple[float, float, int]:
-    """As `measure`, with finer CPU time."""
+    """As `time_process`, with finer CPU time."""
     shutil.rmtree("out", ignore_errors=True)
     os.mkdir("out")
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     # Installed programs have their bytecode cached.
-    seconds, _, peak = measure(["sh", "-c", command], PYTHONDONTWRITEBYTECODE="")
+    seconds, _, peak = time_process(["sh", "-c", command], PYTHONDONTWRITEBYTECODE="")
     return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
 
 

@@ -1,15 +1,21 @@
-"""The sweep: every case of sweep_cases.py beside its fastest peer and the memory floor."""
+"""Time each case of sweep_cases.py beside its fastest peer and the memory floor, and check how
+time and memory grow. INTERPKIT_ISA=avx2 picks other kernels.
+"""
 
+import argparse
+import ctypes
+import os
+import re
 import time
-from argparse import Namespace
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from harness import geometric_mean, memory_floor, race
-from sweep_cases import all_cases
+from harness import geometric_mean, machine, memory_floor, race
+from sweep_cases import GROWTH, all_cases
 
 
 @dataclass
@@ -37,13 +43,10 @@ def check(name: str, ours: np.ndarray, theirs: np.ndarray) -> None:
         raise SystemExit(f"{name}: not the peer's result")
 
 
-def run(options: Namespace, threads: int) -> None:
-    cv2.setNumThreads(threads)
-    torch.set_num_threads(threads)
-    print(f"\nSweep, {threads} thread(s)")
+def time_cases(options: argparse.Namespace) -> None:
     print(f"{'microseconds':74}", *(f"{h:>9}" for h in ("first", "ours", "peer", "floor")))
     groups = defaultdict(list)
-    for name, make in all_cases(threads):
+    for name, make in all_cases(options.threads):
         if not options.only.search(name):
             continue
         case = make()
@@ -68,3 +71,44 @@ def run(options: Namespace, threads: int) -> None:
         )
     slower = [t for timings in groups.values() for t in timings if t.theirs < t.ours]
     print("\nSlower than a peer", *sorted(slower, key=lambda t: t.theirs / t.ours), sep="\n")
+
+
+def resident(field: str) -> int:
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+
+def time_growth(options: argparse.Namespace) -> None:
+    print(f"\n{'Ten times the values':32} {'ms':>8} {'then':>8}   MB besides the result, and then")
+    for name, make in GROWTH.items():
+        if not options.only.search(f"growth: {name}"):
+            continue
+        seconds, extras = [], []
+        for run in make(1), make(10):
+            ctypes.CDLL(None).malloc_trim(0)  # or freed memory would serve unseen
+            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+            before, size = resident("VmRSS"), run().nbytes
+            extras.append(max(resident("VmHWM") - before - size, 0) / 1e6)
+            seconds += race([run], options.rounds)
+        print(
+            f"{name:32} {seconds[0] * 1e3:8.2f} {seconds[1] / seconds[0]:7.1f}x "
+            f"{extras[0]:8.0f} {extras[1]:8.0f}",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", type=re.compile, default="", help="a pattern for case names")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3, help="samples of each runner")
+    options = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    cv2.setNumThreads(options.threads)
+    torch.set_num_threads(options.threads)
+    print(machine())
+    time_cases(options)
+    time_growth(options)
+
+
+if __name__ == "__main__":
+    main()
