@@ -6,7 +6,6 @@ from importlib import import_module
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport ceil
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.string cimport memset
@@ -15,6 +14,9 @@ from interpkit._allocator cimport aligned_size, allocate_aligned, release_aligne
 from interpkit._kernels.pool cimport MAX_THREADS, default_threads, is_warm, note_job, now, run_tasks
 from interpkit._kernels.types cimport *
 from interpkit._taps cimport ACROSS_FIRST, CHEAPEST, identity_taps
+
+include "_costs.pxi"
+include "_strides.pxi"
 
 cnp.import_array()
 
@@ -85,41 +87,6 @@ cdef const Kernels* chosen_kernels() noexcept:
 use_isa(os.environ.get("INTERPKIT_ISA", "").strip().lower() or available_isas()[0])
 
 
-cdef double across_cost(const Table* x, double rows, int size) noexcept:
-    """Cycles for 16 channels, roughly. Nothing here may depend on the instruction set."""
-    cdef double windows = min(ceil((16.0 * x.old / x.new + 2) * size / 64), 12.0)
-    cdef double groups = ceil(x.width * min(size, 4) / 4.0)
-    return rows * x.new * (groups * windows + x.width * (0.5 if size < 4 else 0.2) + 1)
-
-
-cdef double down_cost(const Table* y, double columns, int size) noexcept:
-    return y.new * columns * (y.width * (1.1 if size < 4 else 0.8) + 1)
-
-
-cdef inline int lane_size(const Stage* stage) noexcept:
-    return 8 if stage.arithmetic in (DOUBLE, DOUBLE_EACH, RING) else 4
-
-
-cdef inline int read_size(const Stage* stage) noexcept:
-    if stage.arithmetic != COPY and (lane_size(stage) == 8 or not fits_single(stage.source)):
-        return lane_size(stage)
-    return size_of(stage.source)
-
-
-cdef inline double rows_read(const Stage* stage) noexcept:
-    return min(<double>stage.y.old, <double>stage.y.new * max(stage.y.width, 1))
-
-
-cdef double cycles(const Stage* stage, bint across_first) noexcept:
-    cdef int size = read_size(stage), lane = lane_size(stage)
-    if not across_first:
-        return down_cost(&stage.y, stage.x.old, size) + across_cost(&stage.x, stage.y.new, lane)
-    return (
-        across_cost(&stage.x, rows_read(stage), size) * stage.has_across
-        + down_cost(&stage.y, stage.x.new, lane) * stage.has_down
-    )
-
-
 cdef ptrdiff_t tail_within(const Stage* stage, tuple shape, int x_dim, const Span* spans) except -1:
     """How many of a row's tail values lie in `spans`. They are the last there too."""
     cdef ptrdiff_t i, rest, length, count = 0, total = stage.x.new * stage.channels
@@ -134,14 +101,6 @@ cdef ptrdiff_t tail_within(const Stage* stage, tuple shape, int x_dim, const Spa
         else:
             count += 1
     return count
-
-
-cdef bint is_sparse(const Stage* stage, int size) noexcept:
-    """Whether wide windows would mostly hold bytes, or cache lines, that are not taps."""
-    cdef double pixel = stage.channels * size, gap = pixel * stage.x.old / stage.x.new
-    return pixel == 16 and gap > 32 or (
-        stage.across_first and pixel < 64 and gap >= 32 + pixel * stage.x.width
-    )
 
 
 # Freeing it after each call makes malloc shrink the heap, and the next output fault in anew.
@@ -189,48 +148,6 @@ cdef void run_task(void* argument, ptrdiff_t task, int seat) noexcept nogil:
     crew.kernels.run(
         crew.job, first, first + each + (task < extra), crew.scratch + seat * crew.scratch_size
     )
-
-
-cdef bint extent(cnp.ndarray array, uintptr_t* low, uintptr_t* high) noexcept:
-    """Find the addresses that an array spans, and say whether it fills them."""
-    cdef ptrdiff_t span, size = cnp.PyArray_ITEMSIZE(array)
-    cdef int d
-    low[0] = <uintptr_t>array.data
-    high[0] = low[0] + size
-    for d in range(array.ndim):
-        span = (array.shape[d] - 1) * array.strides[d]
-        low[0] += min(span, 0)
-        high[0] += max(span, 0)
-        size *= array.shape[d]
-    return high[0] - low[0] == <size_t>size
-
-
-cdef bint one_stride(cnp.ndarray array, int first, ptrdiff_t* stride) noexcept:
-    """Whether one stride walks all axes from `first` on."""
-    cdef ptrdiff_t length = 1
-    cdef int d
-    stride[0] = cnp.PyArray_ITEMSIZE(array)
-    for d in range(array.ndim - 1, first - 1, -1):
-        if array.shape[d] > 1:
-            if length == 1:
-                stride[0] = array.strides[d]
-            elif array.strides[d] != length * stride[0]:
-                return False
-            length *= array.shape[d]
-    return True
-
-
-cdef ptrdiff_t take_rows(Job* job) noexcept:
-    """With no taps between rows, the longest run of planes serves as rows. Say how many."""
-    cdef int d, longest = 0
-    if job.dims == 0:
-        return 1
-    for d in range(job.dims):
-        longest = d if job.shape[d] >= job.shape[longest] else longest
-    job.source_height = job.height = job.shape[longest]
-    job.source_row, job.target_row = job.source_step[longest], job.target_step[longest]
-    job.shape[longest] = 1
-    return job.height
 
 
 cdef bint misses_cache(const Job* job) noexcept:
@@ -303,7 +220,8 @@ cdef class Step:
             stage.across_first = stage.has_across
         elif order == CHEAPEST:
             # Going across first overlaps the reading of the source with more of the work.
-            # It also keeps the ring small when both axes shrink steeply.
+            # It also keeps the ring small when both axes shrink steeply. A source that need
+            # not be converted has a ring only if it is a view.
             converts = read_size(stage) != size_of(stage.source) and not fits_double(stage.source)
             stage.across_first = cycles(stage, True) <= 1.5 * cycles(stage, False) or (
                 <double>stage.x.width * stage.y.width > MAX_RING_PIXELS * (1 if converts else 64)
@@ -316,9 +234,9 @@ cdef class Step:
         cdef Span* x = spans + self.x_dim
         cdef Span* y = spans + max(self.y_dim, 0)
         if self.x is not None:
-            x.low, x.high = self.x.reach(x.low, x.high)
+            x.low, x.high = reach_of(&self.x.table, x.low, x.high)
         if self.y is not None and self.y_dim >= 0:
-            y.low, y.high = self.y.reach(y.low, y.high)
+            y.low, y.high = reach_of(&self.y.table, y.low, y.high)
 
     cdef Step piece(self, const Span* spans):
         """The step for those spans alone. It keeps every choice that shows in the result."""

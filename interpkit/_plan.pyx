@@ -14,7 +14,7 @@ from interpkit._taps cimport Taps
 cnp.import_array()
 
 cdef enum:
-    MAX_TABLES = 256 << 20
+    MAX_TABLES = 96 << 20  # with their taps, these still fit in the cache of plans
     MAX_BETWEEN = 16 << 20
     PIECE_BYTES = 4 << 20
     MIN_PIECE = 16

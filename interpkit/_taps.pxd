@@ -8,7 +8,6 @@ cdef class Taps:
     cdef void quantize(self, int bits, bint half_even) noexcept
     cdef void fold(self) noexcept
     cdef Taps transposed(self)
-    cdef (Py_ssize_t, Py_ssize_t) reach(self, Py_ssize_t low, Py_ssize_t high) noexcept
     cdef Taps piece(self, Py_ssize_t low, Py_ssize_t high)
     cdef size_t size(self) noexcept
     cdef tuple as_arrays(self)

@@ -3,8 +3,10 @@
 import numpy as np
 
 cimport cython
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
+
+from interpkit._allocator cimport allocate_aligned, release_aligned
+from interpkit._kernels.types cimport reach_of
 
 cdef double MAX_WEIGHTS = 1 << 29  # 4 GiB of table
 
@@ -15,7 +17,7 @@ cdef class Taps:
     """Which source positions each output of one axis sums, and with which weights."""
 
     def __dealloc__(self):
-        free(self.table.weight)
+        release_aligned(NULL, self.table.weight, 0)
 
     cdef size_t size(self) noexcept:
         return self.table.new * (8 * self.table.width + sizeof(Py_ssize_t) + sizeof(int))
@@ -58,7 +60,7 @@ cdef class Taps:
 
     cdef void fold(self) noexcept:
         """Add the weights of positions outside the source to those of its ends."""
-        cdef Table* t = &self.table
+        cdef Table t = self.table  # a copy, which stores to the weights cannot change
         cdef Py_ssize_t i, k, start, place = 0, last = t.old - 1, widest = 1
         cdef double* weight
         cdef double moved
@@ -75,22 +77,13 @@ cdef class Taps:
             for i in range(t.new):
                 for k in range(widest):
                     t.weight[i * widest + k] = t.weight[i * t.width + k]
-            t.width = widest
-
-    cdef (Py_ssize_t, Py_ssize_t) reach(self, Py_ssize_t low, Py_ssize_t high) noexcept:
-        """The range of the source that outputs `low` to `high` read."""
-        cdef Table* t = &self.table
-        cdef Py_ssize_t i, first = t.old - 1, end = 1
-        for i in range(low, high):
-            first = min(first, t.start[i])
-            end = max(end, t.start[i] + max(t.count[i], 1))
-        return max(first, 0), min(end, t.old)
+            self.table.width = widest
 
     cdef Taps piece(self, Py_ssize_t low, Py_ssize_t high):
         """The taps of those outputs, on that range. The width stays, as blocks divide by it."""
         cdef Table* t = &self.table
         cdef Py_ssize_t i, first, end
-        first, end = self.reach(low, high)
+        first, end = reach_of(t, low, high)
         cdef Taps taps = new_taps(end - first, high - low, t.width)
         taps.table.bits = t.bits
         memcpy(taps.table.weight, t.weight + low * t.width, (high - low) * t.width * sizeof(double))
@@ -136,9 +129,10 @@ cdef Taps new_taps(Py_ssize_t old, Py_ssize_t new, double width):
     cdef Taps taps = Taps.__new__(Taps)
     cdef Table* t = &taps.table
     t.old, t.new, t.width = old, new, <Py_ssize_t>width
-    t.weight = <double*>calloc(taps.size(), 1)
+    t.weight = <double*>allocate_aligned(NULL, taps.size())
     if t.weight == NULL:
         raise MemoryError(f"no memory for the taps of an axis of length {new}")
+    memset(t.weight, 0, taps.size())
     t.start = <ptrdiff_t*>(t.weight + new * t.width)
     t.count = <int*>(t.start + new)
     return taps

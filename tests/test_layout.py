@@ -18,9 +18,11 @@ NET = {"secure.net", "secure.net.network"}
 RUNNING = SECURE | NET | {"secure.graph", "secure.runtime"}
 ALLOWED = {
     "_kernels": set(),
-    "_taps": {"_kernels"},
+    "_taps": {"_allocator", "_kernels"},
     "_allocator": set(),
-    "_core": {"_allocator", "_taps", "_kernels"},
+    "_costs": set(),
+    "_strides": set(),
+    "_core": {"_allocator", "_costs", "_strides", "_taps", "_kernels"},
     "conventions": {"_taps", "_kernels"},
     "": PLAIN,
     "cv_compat": PLAIN,

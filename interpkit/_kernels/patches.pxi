@@ -46,6 +46,9 @@ cdef void patch_row(
     rows.base, rows.stride, rows.mask = plane, row_stride, -1
     rows.first, rows.count = stage.y.start[y], stage.y.count[y]
     pixels.stride, pixels.mask = 4 * channels, -1
+    if rows.count == 0:
+        memset(target, 0, (strip.x1 - strip.x0) * 4 * channels)
+        return
     for x in range(strip.x0, strip.x1):
         pixels.first, pixels.count = stage.x.start[x] - strip.source0, stage.x.count[x]
         rows.weights = stage.down.weights + 4 * y * stage.down.words

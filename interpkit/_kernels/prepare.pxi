@@ -127,7 +127,7 @@ cdef ptrdiff_t strip_width(const Stage* stage) noexcept nogil:
 
 
 cdef bint cut_strips(Stage* stage) noexcept nogil:
-    cdef ptrdiff_t width = strip_width(stage), i, x, columns, source = 0, reach = 0
+    cdef ptrdiff_t width = strip_width(stage), i, columns, source = 0, reach = 0
     cdef Strip* strip
     stage.strip_count = (stage.x.new + width - 1) // width
     stage.strips = <Strip*>allocate(stage, stage.strip_count * sizeof(Strip))
@@ -138,10 +138,7 @@ cdef bint cut_strips(Stage* stage) noexcept nogil:
         strip.x0, strip.x1 = i * width, min(i * width + width, stage.x.new)
         strip.source0, strip.source1, strip.reach = strip.x0, strip.x1, 0
         if stage.has_across:
-            strip.source0, strip.source1 = stage.x.old, 0
-            for x in range(strip.x0, strip.x1):
-                strip.source0 = min(strip.source0, stage.x.start[x])
-                strip.source1 = max(strip.source1, stage.x.start[x] + max(stage.x.count[x], 1))
+            strip.source0, strip.source1 = reach_of(&stage.x, strip.x0, strip.x1)
         if stage.has_across and not stage.wide:
             if not build_gather(stage, strip, strip - 1 if i else NULL):
                 return False

@@ -48,22 +48,44 @@ cdef inline void pack_digits(
             rest = (rest - digit) >> DIGIT_BITS
 
 
-cdef inline void pack_reals(
-    real* words, const double* weights, ptrdiff_t count, const Pass* step
-) noexcept nogil:
+cdef inline void pack_reals(real* words, Table table, Pass step) noexcept nogil:
     # -0.0 marks padding, which must not let a NaN in; adding 0 keeps real zeros apart.
-    cdef ptrdiff_t k
-    for k in range(step.words):
-        words[k] = <real>(weights[k] * step.scale) + <real>0 if k < count else -0.0
+    cdef const double* weights
+    cdef ptrdiff_t i, k, count
+    for i in range(table.new):
+        weights, count = table.weight + i * table.width, table.count[i]
+        for k in range(step.words):
+            words[k] = <real>(weights[k] * step.scale) + <real>0 if k < count else -0.0
+        words += step.words
+
+
+cdef inline void pack_integers(Table table, Pass step, bint across_pair) noexcept nogil:
+    cdef const double* weights
+    cdef ptrdiff_t i, k, count
+    cdef uint8_t* words
+    cdef int32_t weight
+    memset(step.weights, 0, table.new * step.words * step.word_size)
+    for i in range(table.new):
+        weights, count = table.weight + i * table.width, table.count[i]
+        words = step.weights + i * step.words * step.word_size
+        if across_pair:
+            for k in range(count):
+                weight = <int32_t>weights[k]
+                words[k], words[2 + k] = weight & 15, -(weight >> 4)
+        elif step.loop == LOOP_PAIR or step.loop == LOOP_INT32:
+            for k in range(count):
+                weight = <int32_t>weights[k]
+                (<int32_t*>words)[k] = weight * 0x10001 if step.loop == LOOP_PAIR else weight
+        elif step.loop == LOOP_DOT:
+            pack_digits(<uint32_t*>words, weights, count, step.digits)
+        else:
+            for k in range(count):
+                (<int64_t*>words)[k] = <int64_t>weights[k]
 
 
 cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept nogil:
     """Give each output the words that its loop multiplies by."""
     cdef bint across_pair = step.loop == LOOP_PAIR and step.reads == U8
-    cdef ptrdiff_t i, k, count
-    cdef const double* weights
-    cdef uint8_t* words
-    cdef int32_t weight
     step.taps, step.start, step.count = table.width, table.start, table.count
     step.words, step.word_size = table.width, 8 if size_of(step.writes) == 8 else 4
     if step.loop == LOOP_REAL and size_of(step.reads) < 4:
@@ -79,28 +101,12 @@ cdef bint pack_weights(Stage* stage, Pass* step, const Table* table) noexcept no
     step.weights = <uint8_t*>allocate(stage, table.new * step.words * step.word_size)
     if step.weights == NULL:
         return False
-    memset(step.weights, 0, table.new * step.words * step.word_size)
-
-    for i in range(table.new):
-        weights, count = table.weight + i * table.width, table.count[i]
-        words = step.weights + i * step.words * step.word_size
-        if across_pair:
-            for k in range(count):
-                weight = <int32_t>weights[k]
-                words[k], words[2 + k] = weight & 15, -(weight >> 4)
-        elif step.loop == LOOP_PAIR or step.loop == LOOP_INT32:
-            for k in range(count):
-                weight = <int32_t>weights[k]
-                (<int32_t*>words)[k] = weight * 0x10001 if step.loop == LOOP_PAIR else weight
-        elif step.loop == LOOP_DOT:
-            pack_digits(<uint32_t*>words, weights, count, step.digits)
-        elif step.reads == U64:
-            for k in range(count):
-                (<int64_t*>words)[k] = <int64_t>weights[k]
-        elif step.writes == F64:
-            pack_reals(<double*>words, weights, count, step)
-        else:
-            pack_reals(<float*>words, weights, count, step)
+    if step.loop < LOOP_REAL or step.reads == U64:
+        pack_integers(table[0], step[0], across_pair)
+    elif step.writes == F64:
+        pack_reals(<double*>step.weights, table[0], step[0])
+    else:
+        pack_reals(<float*>step.weights, table[0], step[0])
     return True
 
 

@@ -55,6 +55,17 @@ cdef struct Table:
     int bits
 
 
+cdef inline (ptrdiff_t, ptrdiff_t) reach_of(
+    const Table* table, ptrdiff_t low, ptrdiff_t high
+) noexcept nogil:
+    """The range of the source that outputs `low` to `high` read."""
+    cdef ptrdiff_t i, first = table.old - 1, end = 1
+    for i in range(low, high):
+        first = min(first, table.start[i])
+        end = max(end, table.start[i] + max(table.count[i], 1))
+    return max(first, 0), min(end, table.old)
+
+
 cdef struct Pass:
     # One axis, ready for a kernel.
     int loop

@@ -5,6 +5,7 @@ The order of operations is part of each result: Pillow's bytes depend on it.
 
 from libc.math cimport M_PI, ceil, cos, fabs, sin
 
+from interpkit._kernels.types cimport Table
 from interpkit._taps cimport floor_index, new_taps, set_nearest
 
 
@@ -61,20 +62,24 @@ cdef void sample(
     A step above 1 stretches the filter. `inside` drops positions outside the source,
     which would otherwise repeat its ends. The weights sum to 1.
     """
-    cdef double stretch = max(step, 1.0), total = 0
-    cdef double support = kernel.support * stretch, shrink = 1 / stretch
+    cdef Table* table = &taps.table
+    cdef double stretch = max(step, 1.0), total = 0, x, value
+    cdef double support = kernel.support * stretch, shrink = 1 / stretch if step > 1 else 1
     cdef Py_ssize_t start = floor_index(centre - support + 0.5), k
     cdef Py_ssize_t stop = floor_index(centre + support + 0.5)
-    cdef double* weight = taps.table.weight + i * taps.table.width
+    cdef double* weight = table.weight + i * table.width
     if inside:
-        start, stop = max(start, 0), min(stop, taps.table.old)
-    taps.table.start[i] = start
-    taps.table.count[i] = max(min(stop - start, taps.table.width), 0)
-    for k in range(taps.table.count[i]):
-        weight[k] = kernel.shape((k + start - centre + 0.5) * shrink, kernel.parameter)
-        total += weight[k]
-    if total:
-        for k in range(taps.table.count[i]):
+        start, stop = max(start, 0), min(stop, table.old)
+    cdef Py_ssize_t count = max(min(stop - start, table.width), 0)
+    table.start[i], table.count[i] = start, count
+    for k in range(count):
+        x = (k + start - centre + 0.5) * shrink
+        # The commonest filter costs less than a call to it.
+        value = triangle(x, 0) if kernel.shape == triangle else kernel.shape(x, kernel.parameter)
+        weight[k] = value
+        total += value
+    if total != 0 and total != 1:
+        for k in range(count):
             weight[k] /= total
 
 
