@@ -289,7 +289,8 @@ cdef void go_down(const Tile* tile, Down* call, ptrdiff_t y, ptrdiff_t y1) noexc
     cdef uint8_t* targets[MAX_BATCH]
     cdef ptrdiff_t r, rows
     while y < y1:
-        rows = min(stage.batch if then_across else 1 if tile.converts else y1, y1 - y)
+        rows = min(stage.batch, y1 - y) if then_across or tile.converts else y1 - y
+        rows = 1 if tile.relays else rows  # so that it is still in L1
         call.y0, call.y1 = y, y + rows
         if then_across:
             call.target, call.target_stride = tile.middles, stage.middle_pitch
