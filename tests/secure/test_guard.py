@@ -110,6 +110,38 @@ def test_a_large_dividend_is_guarded_only_over_a_divisor_below_1(top, bottom, fa
         np.testing.assert_allclose(found, [top / bottom, 0.75], 2e-6, 2**-15 / min(abs(bottom), 1))
 
 
+@pytest.mark.parametrize(
+    "job", [lambda x, y: x / y * y, lambda x, y: (x / y).sum(), lambda x, y: (x / y) @ (y * 0.125)]
+)
+def test_what_follows_a_quotient_does_not_guard_it_for_its_dividends_range(job):
+    x, y = np.full(1024, 1000.0), np.full(1024, 2.0**-7)
+    (x_a, x_b), (a, b) = secure.split(x, range=(-(2**39), 2**39)), shared((-64, 64), y=y)
+    found = secure.run(job, a | {"x": x_a}, b | {"x": x_b}, reveal_to="a").value
+    np.testing.assert_allclose(found, job(x, y), 2e-6)
+
+
+@pytest.mark.parametrize(("least", "limit"), [(-4096, 2**25), (2**-6, 2**16), (0.125, 2**14)])
+def test_a_quotient_that_is_kept_has_a_guard_of_its_own(least, limit):
+    def kept(quotient):
+        x_a, x_b = secure.split([quotient * 4096.0], range=(-(2**40), 2**40))
+        a, b = shared((least, 4096), y=np.array([4096.0]))
+        return secure.run(lambda x, y: x / y, a | {"x": x_a}, b | {"x": x_b}, reveal_to=None).value
+
+    shares = kept(0.999 * limit)
+    assert max(map(abs, shares[0].spec.range)) <= 3 * limit
+    np.testing.assert_allclose(secure.combine(*shares), 0.999 * limit, 2e-6)
+    with pytest.raises(secure.RangeError):
+        secure.combine(*kept(-3.001 * limit))
+
+
+@pytest.mark.parametrize(("most", "divisors"), [(2**39, (2**-5, 0.05)), (2**36, (2**-6, 0.75))])
+def test_a_quotient_that_fits_is_not_guarded(most, divisors):
+    x_a, x_b = secure.split([most, -1e6], range=(-most, most))
+    a, b = shared(divisors, y=np.full(2, 2.0**-5))
+    found = secure.run(lambda x, y: x / y, a | {"x": x_a}, b | {"x": x_b}, reveal_to="a").value
+    np.testing.assert_allclose(found, [32 * most, -32e6], 2e-6)
+
+
 def test_a_failed_verdict_zeroes_outputs_and_stays_with_shares(run):
     def job(x):
         return {"good": x + 1, "bad": 1 / x}

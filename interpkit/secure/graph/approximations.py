@@ -19,12 +19,13 @@ from interpkit.secure.graph.piecewise import (
     negate_bit,
 )
 from interpkit.secure.graph.steps import EVERYONE, Table
-from interpkit.secure.spec import FRACTION, Array
+from interpkit.secure.spec import FRACTION, LIMIT, Array
 
 _PIECES = 128
 _GROUP = 1024  # squares in a sum that is sure to fit when it is cut in halves
 _FINE = 24  # fraction bits of a result near 1
 _WIDEST = 2**44  # of a product that keeps its fraction bits without a guard
+_MOST_GAIN = 2**13  # the most by which a small divisor raises the limit of its quotient's guard
 
 EXP_LIMIT = 20  # exp of more fails the job
 _EXP_FLOOR = -14  # exp of less is zero
@@ -187,24 +188,28 @@ class Normalised:
         self.c.expect_zero(negate_bit(self.c, self.nonzero), reason)
 
 
-def divide(c: Arithmetic, x: Value | None, y: Value) -> Value:
-    """x / y, or 1 / y."""
+def divide(c: Arithmetic, x: Value | None, y: Value, *, final: bool = False) -> Value:
+    """x / y, or 1 / y. A `final` one is only revealed, so its bound may be as large as fits."""
     parts = Normalised(c, y, usual_scale(y), signed=True)
     parts.expect_nonzero("division by zero")
     quotient = parts.curve(np.reciprocal)
     if x is not None:
         quotient = c.multiply(x, c.trim(quotient), fine=True)
     power = parts.power(-2, -1)
-    if quotient.largest * power.largest < _WIDEST:
+    widest = _WIDEST if power.fraction else 2 * _WIDEST
+    if power.public is not None or quotient.largest * power.largest < widest:
         return c.multiply(quotient, power, fine=True)
     # Only where y is below 1 is the result larger still, so only there is a guard needed.
     small, large = range(-64, 1), range(1, 64)
     shift = min(max(quotient.scale - FRACTION, 0), MAX_SHIFT)
     growing = c.guard(masked(c, parts.power(0, 1, small), quotient, shift))
-    return c.add(
+    result = c.add(
         c.multiply(growing, parts.power(-2, -1, small), fine=True),
         c.multiply(quotient, parts.power(-2, -1, large), fine=True),
     )
+    # With the dividend's bound, what comes next would guard it at a far lower limit than this.
+    limit = LIMIT * min(math.ceil(power.largest), _MOST_GAIN)
+    return result if final else c.guard(result, limit)
 
 
 def _positive(c: Arithmetic, x: Value) -> Normalised:

@@ -72,12 +72,14 @@ def _shown(nodes: Sequence[Node], revealed: Iterable[Node]) -> set[bytes]:
 class Lowering:
     """Compiles nodes in order."""
 
-    def __init__(self, nodes: Sequence[Node], revealed: Iterable[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], revealed: Sequence[Node]) -> None:
         self.c = Arithmetic()
         self.values: dict[bytes, Value] = {}
         # A client's Shares may add up to anything. Their guard waits until they have been resized.
         self.unguarded: set[bytes] = set()
         self.demands, self.shown = _demands(nodes), _shown(nodes, revealed)
+        operands = {each.key for node in nodes for each in node.inputs}
+        self.final = {node.key for node in revealed} - operands  # nothing is computed from these
         # What a gradient passes back through is compiled so that the two can share steps.
         self.undone = {
             (node.op, node.inputs[1].key)

@@ -144,7 +144,8 @@ def _divisors(y: Node) -> Array:
 
 def _divide(self: Lowering, node: Node, x: Node, y: Node) -> Value:
     if y.op != "constant":
-        return approximations.divide(self.c, self.factor(x), self.value(y))
+        final = node.key in self.final
+        return approximations.divide(self.c, self.factor(x), self.value(y), final=final)
     return self.c.over(self.factor(x), _divisors(y))
 
 
