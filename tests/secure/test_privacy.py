@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,7 @@ from support import assert_same, noise, run_python
 
 import interpkit as ik
 from interpkit import secure
-from interpkit.secure import randomness
+from interpkit.secure import randomness, ring
 from interpkit.secure.graph import functions
 from interpkit.secure.net import ROLES, memory_networks
 from interpkit.secure.protocols import PROTOCOLS, mask, roles
@@ -197,6 +198,7 @@ def test_each_key_serves_one_step_of_one_attempt(monkeypatch):
     b["w"] = secure.Weights({"w": np.zeros(COUNT)})
     graph = secure.trace(job, a, b, reveal_to="a")
     monkeypatch.setattr(randomness, "derive", counted)
+    monkeypatch.setattr(ring, "CHUNK", COUNT // 4)  # a stream must go on from chunk to chunk
     heard = []
     for _ in range(2):
         networks = {role: tapped(network) for role, network in memory_networks().items()}
@@ -211,6 +213,21 @@ def test_each_key_serves_one_step_of_one_attempt(monkeypatch):
     assert max(keys.values()) == 2  # the two roles that share it
     words = np.concatenate(heard)
     assert len(np.unique(words)) == len(words)
+
+
+def test_pads_of_shares_do_not_repeat_from_chunk_to_chunk():
+    """The job needs no dealer, so its pads come from the parties' own fresh seed."""
+    a, b = secure.split(np.zeros(3 * ring.CHUNK))
+    blank = [replace(s, seed=None, stored=np.zeros_like(a.words)) for s in (a, b)]
+    graph = secure.trace(lambda x: x, {"x": a}, {"x": b}, reveal_to=None)
+    kept = [secure.run(graph, *({"x": s} for s in blank)).value[0] for _ in range(2)]
+    resized = secure.resize(blank[0], 2 * ring.CHUNK)
+    starts = [
+        chunk[:8].tobytes()
+        for share in (a, b, resized, *kept)
+        for chunk in share.words.reshape(-1, ring.CHUNK)
+    ]
+    assert len(set(starts)) == len(starts)
 
 
 def test_forks_share_no_masks():
