@@ -28,6 +28,7 @@ include "tables.pxi"
 include "windows.pxi"
 include "prepare.pxi"
 include "tile.pxi"
+include "bands.pxi"
 include "normalise.pxi"
 
 cdef Kernels entry_points = Kernels(prepare, release, scratch_size, run, normalise)

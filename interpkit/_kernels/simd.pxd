@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -36,7 +36,6 @@ cdef extern from "simd.h" nogil:
     void end_streams()           # before another thread may read them
     void prefetch(const void* p)
     void prefetch_far(const void* p)  # to L2
-    vec splat_16(int16_t x)
     vec splat_32(int32_t x)
     vec splat_64(int64_t x)
 
