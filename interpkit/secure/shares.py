@@ -59,6 +59,7 @@ class Share:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of the array that the shares hide."""
         return self.spec.shape
 
     @property
@@ -68,6 +69,7 @@ class Share:
 
     @property
     def ndim(self) -> int:
+        """Its number of axes."""
         return len(self.shape)
 
     @cached_property
@@ -131,6 +133,7 @@ class Share:
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the data") -> "Share":
+        """Read what `to_bytes` gave. Errors call it `name`."""
         with container.unpack("share", _VERSION, data, name) as (header, arrays):
             spec = Spec.from_fields(header["spec"])
             seed, key = (

@@ -157,6 +157,7 @@ class Graph:
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "the data") -> "Graph":
+        """Read what `to_bytes` gave. Errors call it `name`."""
         _check_size(len(data))
         with container.unpack("graph", _VERSION, data, name) as (header, arrays):
             inputs = [_read_input(*fields) for fields in header["inputs"]]
