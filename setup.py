@@ -2,12 +2,19 @@
 
 import os
 import platform
+import sys
 import sysconfig
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, PlatformError
+
+if os.name != "posix" or sys.byteorder != "little":
+    sys.exit("interpkit needs a little-endian POSIX system. On Windows, install it inside WSL.")
 
 KERNELS = Path("interpkit/_kernels")
 
@@ -34,9 +41,28 @@ DEBUG = os.environ.get("INTERPKIT_DEBUG") == "1"
 SANITIZE = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"] if DEBUG else []
 
 
+class Build(build_ext):
+    def build_extensions(self) -> None:
+        """Name a missing tool at once, and not somewhere among the errors of parallel jobs."""
+        with TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <Python.h>\n")
+            try:
+                self.compiler.compile([str(probe)], output_dir=folder)
+            except CompileError as error:
+                raise PlatformError(
+                    f"{error}\ninterpkit needs GCC or Clang, and Python's headers. On Debian or "
+                    "Ubuntu, run: apt install build-essential python3-dev. On macOS, run: "
+                    "xcode-select --install. CC names another compiler."
+                ) from error
+        super().build_extensions()
+
+
 def extensions() -> list[Extension]:
-    target = sysconfig.get_platform().rpartition("-")[2]
-    target = platform.machine() if target == "universal2" else target
+    target, arch = sysconfig.get_platform().rpartition("-")[2], []
+    if target == "universal2":  # it would compile each kernel for both of Apple's processors
+        target = platform.machine()
+        arch = ["-arch", target]
     found = []
     for source in sorted(Path("interpkit").rglob("*.pyx")):
         flags = FLAGS
@@ -52,8 +78,8 @@ def extensions() -> list[Extension]:
                 include_dirs=[str(KERNELS), numpy.get_include()],
                 depends=[str(header) for header in KERNELS.glob("*.h")],
                 define_macros=[(name, "NPY_2_0_API_VERSION") for name in NUMPY_MACROS],
-                extra_compile_args=flags + SANITIZE,
-                extra_link_args=["-pthread", *SANITIZE],
+                extra_compile_args=flags + arch + SANITIZE,
+                extra_link_args=["-pthread", *arch, *SANITIZE],
             )
         )
     return found
@@ -72,5 +98,6 @@ setup(
             "freethreading_compatible": True,
         },
     ),
+    cmdclass={"build_ext": Build},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
