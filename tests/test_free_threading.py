@@ -22,21 +22,20 @@ def compiled_modules():
     for path in sorted(package.rglob(f"*{EXTENSION_SUFFIXES[0]}")):
         name = path.name.partition(".")[0]
         if name.partition("_")[0] not in unusable:
-            yield ".".join([*path.relative_to(package.parent).parts[:-1], name]), str(path)
+            yield ".".join([*path.relative_to(package.parent).parts[:-1], name])
 
 
 def test_no_module_turns_the_gil_on(monkeypatch):
     monkeypatch.delenv("PYTHON_GIL", raising=False)
-    modules = dict(compiled_modules())
-    assert {"interpkit._core", "interpkit.secure.runtime.recycler"} <= modules.keys()
-    # By file, since the packages above some of them need an extra.
+    modules = set(compiled_modules())
+    assert {"interpkit._core", "interpkit.secure.runtime.recycler"} <= modules
+    # A bare package stands in for interpkit.secure, which needs an extra.
     done = run_python(f"""
-import sys, interpkit
-from importlib.util import module_from_spec, spec_from_file_location
-for name, path in {modules!r}.items():
-    if name not in sys.modules:
-        spec = spec_from_file_location(name, path)
-        spec.loader.exec_module(module_from_spec(spec))
+import importlib, sys, types, interpkit
+secure = sys.modules["interpkit.secure"] = types.ModuleType("interpkit.secure")
+secure.__path__ = [interpkit.__path__[0] + "/secure"]
+for name in {sorted(modules)!r}:
+    importlib.import_module(name)
 print(sys._is_gil_enabled())
 """)
     assert (done.stdout, done.stderr) == ("False\n", "")
