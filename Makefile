@@ -68,7 +68,7 @@ clean:
 	touch $@
 
 .venv/built: .venv/group-build $(SOURCES)
-	@echo "Compiling the kernels, which takes about a minute"
+	@echo "Compiling the kernels, which takes a few minutes"
 	$(PIP) --no-build-isolation --editable .
 	touch $@
 

@@ -10,4 +10,4 @@ with needs_build():
     from interpkit._resize import Resizer, resize
 
 __all__ = ["Resizer", "conventions", "isa", "placement", "preprocess", "resize"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -6,6 +6,8 @@ cdef enum:
     SMALL_PLAN = 512 << 10  # larger ones are kept only when they are wanted again
 
 cdef dict cache = {}  # oldest first; None for a large plan that was wanted once
+# Cython's inlined `get` borrows the plan, which another thread could free at that moment.
+cdef object recall = cache.get
 
 
 cdef remember(key, Plan plan):

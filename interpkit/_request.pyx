@@ -269,7 +269,7 @@ cdef class Resize:
         memcpy(words + 4 + self.ndim, request.axes, axes_size)
         cdef size_t size = (4 + self.ndim) * sizeof(Py_ssize_t) + axes_size
         key = PyBytes_FromStringAndSize(<char*>words, size), self.method, self.convention
-        cdef Plan plan = cache.get(key)
+        cdef Plan plan = recall(key)
         if plan is None:
             plan = self.new_outline(element, backward).bounded()
             remember(key, plan)

@@ -45,10 +45,12 @@ cdef class RingResize:
     def __call__(self, array, int threads):
         if array.shape != self.shape or array.dtype != np.uint64:
             raise ValueError(f"this resize needs uint64 of shape {self.shape}")
-        if self.isa != isa_number():
-            self.plan = self.new_plan()
-            self.isa = isa_number()
-        cdef Plan plan = self.plan
+        cdef Plan plan
+        with cython.critical_section(self):  # roles in threads share one
+            if self.isa != isa_number():
+                self.plan = self.new_plan()
+                self.isa = isa_number()
+            plan = self.plan
         shape = list(self.shape)
         for dim, start, _, _ in self.axes:
             shape[dim] = len(start)

@@ -39,3 +39,16 @@ for name in {sorted(modules)!r}:
 print(sys._is_gil_enabled())
 """)
     assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+def test_a_plan_outlives_its_eviction_by_another_thread():
+    # A few more plans than the cache holds, so that hits race with evictions.
+    done = run_python("""
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, interpkit as ik
+def work(seed):
+    sizes = np.random.default_rng(seed).integers(2, 82, 20_000).tolist()
+    return all(ik.resize(np.ones(9, "u1"), size).sum() == size for size in sizes)
+print(all(ThreadPoolExecutor(8).map(work, range(8))))
+""")
+    assert (done.returncode, done.stdout) == (0, "True\n")

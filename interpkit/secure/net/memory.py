@@ -65,7 +65,7 @@ class MemoryNetwork(FramedNetwork):
                 if gone or self._departures.failure:
                     raise self._ended(peer, None if views else reader)
                 self._check_open()
-                self._changed.wait()
+                self._changed.wait(1)  # an endless wait can miss a Ctrl-C that just precedes it
 
     def _wake(self) -> None:
         with self._changed:

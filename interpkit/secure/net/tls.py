@@ -17,6 +17,8 @@ from interpkit.secure.net.pulse import Pulse
 
 READ_AHEAD = 32 << 20  # bytes that a party may hold from the dealer
 GRACE = 0.25  # seconds by which a notice may overtake its sender's last frame
+# A Python that was built on old Linux headers, as conda-forge's is, lacks the name.
+NOTSENT_LOWAT: int = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 
 
 class TlsNetwork(FramedNetwork):
@@ -135,7 +137,7 @@ class TlsNetwork(FramedNetwork):
         """Stay until the last frames are on the wire: the system may drop what it still holds."""
         for link in self._links.values():
             with suppress(OSError):  # from here on, writable means that all has been sent
-                link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1)
+                link.socket.setsockopt(socket.IPPROTO_TCP, NOTSENT_LOWAT, 1)
         while self._links and not self._departures.failure:
             wanted = [
                 (each.socket, select.POLLIN | select.POLLOUT) for each in self._links.values()

@@ -113,7 +113,7 @@ class _Reader:
         model = self.onnx.ModelProto()
         try:
             model.ParseFromString(self.path.read_bytes())
-        except extra("google.protobuf.message").DecodeError as error:
+        except (extra("google.protobuf.message").DecodeError, UnicodeDecodeError) as error:
             raise self.damaged(error) from None
         versions = [each.version for each in model.opset_import if each.domain in _OWN_DOMAIN]
         if not model.graph.output or not versions:
