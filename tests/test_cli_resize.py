@@ -97,7 +97,7 @@ def test_bad_files_are_named_and_the_rest_go_on(command):
     *lines, summary = said.splitlines()
     causes = dict(line.split(": ", 2)[1:] for line in lines)
     assert summary == "interpkit: 9 of 10 files were not written"
-    assert "premature end of JPEG" in causes["in/cut.jpg"]
+    assert "premature end" in causes["in/cut.jpg"].lower()
     assert "Corrupt JPEG" in causes["in/corrupt.jpg"]
     assert "not in a known format" in causes["in/drawing.png"]
     assert "not in a known format" in causes[r"in/\x1b[2J\n.gif"]

@@ -52,3 +52,16 @@ def work(seed):
 print(all(ThreadPoolExecutor(8).map(work, range(8))))
 """)
     assert (done.returncode, done.stdout) == (0, "True\n")
+
+
+def test_threads_draw_masks_at_once():
+    pytest.importorskip("cryptography")
+    done = run_python("""
+from concurrent.futures import ThreadPoolExecutor
+from interpkit.secure.randomness import Stream
+def work(_):
+    stream = Stream(bytes(32), "test")
+    return b"".join(stream.draw(1).tobytes() for _ in range(200_000))
+print(len(set(ThreadPoolExecutor(8).map(work, range(8)))))
+""")
+    assert (done.returncode, done.stdout) == (0, "1\n")

@@ -12,7 +12,7 @@ from interpkit.secure.spec import Array
 
 SEED_SIZE = 32
 
-_ZEROS = memoryview(bytes(1 << 17))  # stays in cache
+_ZEROS = bytes(1 << 17)  # stays in cache
 
 
 def fresh_seed() -> bytes:
@@ -41,10 +41,11 @@ class Stream:
         return self.fill(np.empty(count, dtype))
 
     def fill(self, array: Array) -> Array:
-        target = array.data.cast("B")
+        # With no GIL, threads that slice one memoryview miscount its users, and it is released.
+        target, zeros = array.data.cast("B"), memoryview(_ZEROS)
         for at in range(0, len(target), len(_ZEROS)):
             part = target[at : at + len(_ZEROS)]
-            self._cipher.update_into(_ZEROS[: len(part)], part)
+            self._cipher.update_into(zeros[: len(part)], part)
         return array
 
     def __reduce__(self) -> tuple[()]:
