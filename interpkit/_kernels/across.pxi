@@ -27,7 +27,8 @@ cdef inline bint can_triple(int loop, Element reads) noexcept nogil:
 cdef struct Record:
     # A block's place in `Strip.records`, which its windows' offsets follow.
     ptrdiff_t target  # in bytes
-    ptrdiff_t indices, weights  # in `Strip.vectors`, where blocks share what they have alike
+    uint8_t* indices  # both in `Strip.vectors`, where blocks share what they have alike
+    uint8_t* weights
     ptrdiff_t padded
 
 
@@ -218,14 +219,14 @@ cdef inline void put_blends(
         sums[r & 2] = weigh(sums[r & 2], sums[r], weights[r], r % 2 == 0, f.loop, lane, True, False)
     if f.loop == LOOP_PAIR:
         sums[0] = order_2(pack_u8(round_2_i16(sums[0]), round_2_i16(sums[2])))
-        store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+        store_halves(targets[0] + (at >> 1), targets[2] + (at >> 1), sums[0])
     elif f.triples:
         for r in range(0, ROWS, 2):
             sums[r] = order_3(sums[r])
             if f.reads == lane:
                 store_part(targets[r] + at, sums[r], 12 * PARTS)
             else:
-                put_integers(targets[r] + at // 2, round_f32(sums[r]), f.reads, 6 * PARTS)
+                put_integers(targets[r] + (at >> 1), round_f32(sums[r]), f.reads, 6 * PARTS)
     elif f.reads == lane and spills:
         stream(targets[0] + at, sums[0])
         stream(targets[2] + at, sums[2])
@@ -234,7 +235,7 @@ cdef inline void put_blends(
         store(targets[2] + at, sums[2])
     else:
         sums[0] = narrow_16(round_f32(sums[0]), round_f32(sums[2]), f.reads)
-        store_halves(targets[0] + at // 2, targets[2] + at // 2, sums[0])
+        store_halves(targets[0] + (at >> 1), targets[2] + (at >> 1), sums[0])
 
 
 cdef inline Form unpadded(Form f) noexcept nogil:
@@ -245,7 +246,6 @@ cdef inline Form unpadded(Form f) noexcept nogil:
 cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
     cdef const Strip* strip = call.strip
     cdef Pass step = call.step[0]  # a copy, which stores to the target cannot change
-    cdef const uint8_t* vectors = strip.vectors
     cdef ptrdiff_t row = 0, at
     cdef ptrdiff_t partial = strip.partial if f.partial else 0
     cdef const Record* end = record_at(strip, strip.blocks, f.windows)
@@ -266,7 +266,7 @@ cdef inline void across_loop(const Across* call, Form f) noexcept nogil:
         record = record_at(strip, 0, f.windows)
         while record < end:
             b.offsets = offsets_of(record)
-            b.indices, b.weights = vectors + record.indices, vectors + record.weights
+            b.indices, b.weights = record.indices, record.weights
             if upcoming:
                 for w in range(f.windows):
                     for r in range(ROWS if WINDOW >= 64 or w % 2 == 0 else 0):

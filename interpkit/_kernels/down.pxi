@@ -172,7 +172,7 @@ cdef inline void interleave(
     cdef vec low, high
     cdef int t
     for t in range(DOT_TAPS):
-        rows[t] = take(run_at(runs, min(k + t, runs.count - 1)) + x, partial)
+        rows[t] = keep(take(run_at(runs, min(k + t, runs.count - 1)) + x, partial))
     low, high = zip_low_8(rows[0], rows[1]), zip_high_8(rows[0], rows[1])
     if DOT_TAPS == 2:
         pixels[0], pixels[1] = zip_low_8(low, zero()), zip_high_8(low, zero())
@@ -184,14 +184,22 @@ cdef inline void interleave(
 
 
 cdef inline vec dot_vector(
-    const Runs* runs, ptrdiff_t x, int shift, int digits, ptrdiff_t partial
+    const Runs* runs, ptrdiff_t x, int shift, int digits, bint once, ptrdiff_t partial
 ) noexcept nogil:
+    """`once` says that one dot holds all the taps. The digits then join as they go."""
     cdef vec pixels[4]
     cdef vec parts[4][MAX_DIGITS]
-    cdef vec weight
+    cdef vec weight, total
     cdef ptrdiff_t k = DOT_TAPS, word = 0
     cdef int v, d
     interleave(pixels, runs, 0, x, partial)
+    if once:
+        for v in range(4):
+            total = zero()
+            for d in range(digits - 1, -1, -1):
+                total = dot(shl_32(total, DIGIT_BITS), pixels[v], runs.held_weights[d])
+            pixels[v] = shr_i32(add_32(total, half_unit(shift)), shift)
+        return pack_u8(pack_i16(pixels[0], pixels[1]), pack_i16(pixels[2], pixels[3]))
     for d in range(digits):
         weight = weight_at(runs, d, U8)
         for v in range(4):
@@ -209,17 +217,28 @@ cdef inline vec dot_vector(
     return pack_u8(pack_i16(pixels[0], pixels[1]), pack_i16(pixels[2], pixels[3]))
 
 
-cdef inline void dot_row(
-    uint8_t* target, const Runs* runs, ptrdiff_t length, int shift, int digits
+cdef inline void dot_vectors(
+    uint8_t* target, const Runs* runs, ptrdiff_t length, int shift, int digits, bint once
 ) noexcept nogil:
     cdef ptrdiff_t x = 0, at
-    if length < VECTOR:
-        store_part(target, dot_vector(runs, 0, shift, digits, length), length)
-        return
     while x < length:
         at = min(x, length - VECTOR)
-        store(target + at, dot_vector(runs, at, shift, digits, 0))
+        store(target + at, dot_vector(runs, at, shift, digits, once, 0))
         x += VECTOR
+
+
+cdef inline void dot_row(
+    uint8_t* target, Runs* runs, ptrdiff_t length, int shift, int digits
+) noexcept nogil:
+    cdef int d
+    if length < VECTOR:
+        store_part(target, dot_vector(runs, 0, shift, digits, False, length), length)
+    elif runs.count <= DOT_TAPS:
+        for d in range(digits):
+            runs.held_weights[d] = weight_at(runs, d, U8)
+        dot_vectors(target, runs, length, shift, digits, True)
+    else:
+        dot_vectors(target, runs, length, shift, digits, False)
 
 
 cdef inline void copy_run(uint8_t* target, const uint8_t* run, ptrdiff_t size) noexcept nogil:

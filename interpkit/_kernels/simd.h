@@ -192,7 +192,11 @@ FN vec pick_more(vec v, const uint8_t *row, const ptrdiff_t *at, vec index) {
     return _mm512_mask_permutexvar_epi8(v, mine, index, keep(load(row + at[0])));
 }
 #endif
-FN vec dot(vec sum, vec pixels, vec digits) { return _mm512_dpbusd_epi32(sum, pixels, digits); }
+/* With the intrinsic, GCC copies each running sum to another register and back. */
+FN vec dot(vec sum, vec pixels, vec digits) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(pixels), "v"(digits));
+    return sum;
+}
 FN __mmask16 live(vec w) { return _mm512_cmpneq_epi32_mask(w, splat_32(INT32_MIN)); }
 FN vec mul_live_f32(vec x, vec w) { return (vec)_mm512_maskz_mul_ps(live(w), (vf32)x, (vf32)w); }
 FN vec fma_live_f32(vec x, vec w, vec sum) { return (vec)_mm512_mask3_fmadd_ps((vf32)x, (vf32)w, (vf32)sum, live(w)); }

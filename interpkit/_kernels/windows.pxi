@@ -127,8 +127,7 @@ cdef inline int fill_indices(
                         if within[p][j] >= 0 else INTPTR_MAX
                     )
         needed = max(needed, cover(
-            wanted, strip.vectors + record.indices + part * PART, offsets_of(record) + part,
-            strip.windows, picks,
+            wanted, record.indices + part * PART, offsets_of(record) + part, strip.windows, picks
         ))
     return needed
 
@@ -155,12 +154,13 @@ cdef inline int fill_lanes(
     # Tables compete with the source for the cache, so blocks share whatever they can.
     cdef const Pass* step = &stage.across
     cdef ptrdiff_t lanes = block_values(strip, lane), period = period_of(stage, lanes)
-    cdef ptrdiff_t weights_size = step.words * VECTOR, n, i, shift, used = 0
+    cdef ptrdiff_t weights_size = step.words * VECTOR, n, i, shift
+    cdef uint8_t* unused = strip.vectors
     cdef int windows = strip.windows, needed = 0
     cdef uint32_t latest[1 << PATTERN_BITS]  # for each hash, a block's number plus 1
     cdef uint32_t* slot
     cdef Lanes block, earlier
-    cdef Record trial = Record(0, 0, 0, 0)
+    cdef Record trial = Record(0, NULL, NULL, 0)
     cdef Record* record
     cdef const Record* twin
     memset(latest, 0, sizeof(latest))
@@ -170,8 +170,8 @@ cdef inline int fill_lanes(
         slot = latest + pattern_of(step.start, block)
         earlier = lanes_at(stage, strip, slot[0] - 1, lanes) if slot[0] else block
         if not (slot[0] and same_pattern(step.start, block, earlier)):
-            record.indices, slot[0] = used, n + 1
-            used += windows * picks * VECTOR
+            record.indices, slot[0] = unused, n + 1
+            unused += windows * picks * VECTOR
             needed = max(needed, fill_indices(stage, strip, block, record, lane, picks))
         elif windows:
             twin = record_at(strip, slot[0] - 1, windows)
@@ -189,12 +189,10 @@ cdef inline int fill_lanes(
         record.padded = False
         for i in range(0 if FREE_MASKS else block.pixels):
             record.padded |= step.count[block.first + i] < step.taps
-        fill_weights(strip.vectors + used, stage, block, lane)
-        record.weights = record_at(strip, n - period, windows).weights if n >= period else -1
-        if record.weights < 0 or memcmp(
-            strip.vectors + record.weights, strip.vectors + used, weights_size
-        ):
-            record.weights, used = used, used + weights_size
+        fill_weights(unused, stage, block, lane)
+        record.weights = record_at(strip, n - period, windows).weights if n >= period else NULL
+        if record.weights == NULL or memcmp(record.weights, unused, weights_size):
+            record.weights, unused = unused, unused + weights_size
     return needed
 
 
